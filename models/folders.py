@@ -1,0 +1,32 @@
+"""The files in a stage's folder, and the digest that names a model."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+FORMAT = 1
+WEIGHTS = "weights.safetensors"
+CARD = "model.json"
+CURVES = "curves.json"
+
+
+class ModelError(Exception):
+    """A saved model cannot be trusted to give the answers that it gave when it was saved."""
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def model_digest(folder: Path) -> str:
+    """SHA-256 over the digests of the card (config, threshold, classes) and the weights."""
+    return hashlib.sha256(f"{file_digest(folder / CARD)}\n{file_digest(folder / WEIGHTS)}\n".encode()).hexdigest()
+
+
+def read_card(folder: Path) -> dict[str, Any]:
+    card: dict[str, Any] = json.loads((folder / CARD).read_bytes())
+    if card["format"] > FORMAT:
+        raise ModelError(f"{folder / CARD} has format {card['format']}, from a newer Linewarden. Upgrade to load it.")
+    return card

@@ -1,0 +1,58 @@
+"""Training batches of photos with boxes, zoomed, shifted, flipped and recoloured onto one canvas size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torchvision.ops import box_area, clip_boxes_to_image
+
+from ..augment import recolour, uniform
+from ..hardware import device, to_batch
+from ..packs import Arrays, Pack
+from ..run import Run
+from ..training import draw
+
+MULTIPLE = 32
+GREY = 0.45
+LOG_ZOOM = (-0.35, 0.25)
+LEAST_VISIBLE = 0.3
+
+
+@dataclass(frozen=True)
+class Truth:
+    boxes: Tensor
+    labels: Tensor
+
+
+class Scenes:
+    def __init__(self, pack: Pack) -> None:
+        self._pack = pack
+        shapes = np.array([sample["picture"].shape[:2] for sample in pack])
+        self.side = int(shapes.max())
+        # Somewhat smaller than the usual photo: its edges are seldom where the boxes are.
+        self._height, self._width = (np.ceil(np.median(shapes, 0) * 0.85 / MULTIPLE) * MULTIPLE).astype(int).tolist()
+
+    def batch(self, run: Run, step: int, count: int) -> tuple[Tensor, list[Truth]]:
+        placed = [self._place(self._pack[sample]) for sample in draw(run, step, len(self._pack), count)]
+        pictures = recolour(torch.cat([picture for picture, _ in placed]), 0.3)
+        return pictures.contiguous(memory_format=torch.channels_last), [truth for _, truth in placed]
+
+    def _place(self, sample: Arrays) -> tuple[Tensor, Truth]:
+        picture, boxes = to_batch(sample["picture"][None]), torch.tensor(sample["boxes"])
+        size = torch.tensor([picture.shape[3], picture.shape[2]])
+        zoomed = (size * (uniform(1, *LOG_ZOOM) + uniform(2, -0.1, 0.1)).exp()).round().clamp(min=1)
+        slack = torch.tensor([self._width, self._height]) - zoomed
+        left, top = (slack * torch.rand(2)).round().int().tolist()
+        right, bottom = int(slack[0]) - left, int(slack[1]) - top
+        picture = F.interpolate(picture, zoomed.int().tolist()[::-1], mode="bilinear")
+        picture = F.pad(picture, (left, right, top, bottom), value=GREY)
+        boxes = boxes * (zoomed / size).repeat(2) + torch.tensor([left, top] * 2)
+        if torch.rand(()) < 0.5:
+            picture, boxes[:, [0, 2]] = picture.flip(3), self._width - boxes[:, [2, 0]]
+        if torch.rand(()) < 0.25:
+            picture, boxes[:, [1, 3]] = picture.flip(2), self._height - boxes[:, [3, 1]]
+        inside = clip_boxes_to_image(boxes, (self._height, self._width))
+        kept = (box_area(inside) >= LEAST_VISIBLE * box_area(boxes)) & (inside[:, 2:] - inside[:, :2] >= 1).all(1)
+        return picture, Truth(inside[kept].to(device()), torch.tensor(sample["labels"])[kept].to(device()))

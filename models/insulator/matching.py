@@ -1,0 +1,48 @@
+"""Matches found boxes to true ones as COCO does, and the precision and recall that follow. NumPy only."""
+
+import numpy as np
+
+RECALLS = np.linspace(0, 1, 101)
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+def overlaps(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+    sides = np.minimum(found[:, None, 2:], true[:, 2:]) - np.maximum(found[:, None, :2], true[:, :2])
+    shared = sides.clip(min=0).prod(2)
+    return shared / (areas(found)[:, None] + areas(true) - shared)
+
+
+def match(found: np.ndarray, labels: np.ndarray, true: np.ndarray, true_labels: np.ndarray, least: float) -> np.ndarray:
+    """For each found box, best first, the index of the true box that it takes, or -1."""
+    iou = overlaps(found, true) * (labels[:, None] == true_labels)
+    taken = np.full(len(found), -1)
+    for index in np.flatnonzero((iou >= least).any(1)):
+        best = iou[index].argmax()
+        if iou[index, best] >= least:
+            taken[index] = best
+            iou[:, best] = 0
+    return taken
+
+
+def precision_recall(scores: np.ndarray, hits: np.ndarray, true_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Both, after each found box in order of falling score."""
+    right = hits[np.argsort(-scores, kind="stable")].cumsum()
+    return right / np.arange(1, len(right) + 1), right / true_count
+
+
+def average_precision(scores: np.ndarray, hits: np.ndarray, true_count: int) -> float:
+    precision, recall = precision_recall(scores, hits, true_count)
+    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+    return float(envelope[np.searchsorted(recall, RECALLS)].mean())
+
+
+def best_threshold(scores: np.ndarray, hits: np.ndarray, true_count: int) -> float:
+    """The cut with the best F1, half-way between the last box that it keeps and the first that it drops."""
+    if not hits.any():
+        return 0.5
+    precision, recall = precision_recall(scores, hits, true_count)
+    last = int((precision * recall / (precision + recall + 1e-12)).argmax())
+    return float(np.append(np.sort(scores)[::-1], 0)[last : last + 2].mean())

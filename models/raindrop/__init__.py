@@ -1,0 +1,1 @@
+"""Raindrop removal: the attentive GAN (`paper`) and a residual U-Net (`modern`)."""

@@ -1,0 +1,1 @@
+"""Leaning towers: SE-f-AnoGAN (`paper`) and a fine-tuned ImageNet backbone (`modern`)."""

@@ -1,0 +1,131 @@
+"""The networks of SE-f-AnoGAN (Zhong, Hu and Liu), on 28 x 28 pictures in [-1, 1], and the `modern` classifier.
+
+The default backbone's weights, `resnet18.tv_in1k`, are under the BSD 3-Clause licence.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..layers import Residual, SqueezeExcitation, convolution, normed_convolution
+from ..pretrained import backbone, normalise
+
+SIDE = 28
+LATENT = 100
+FEATURE_SIDE = 16
+
+
+def shrink(batch: Tensor) -> Tensor:
+    """Pictures in [0, 1], at the paper's size and range."""
+    return F.interpolate(batch, SIDE, mode="bilinear", antialias=True) * 2 - 1
+
+
+def generator() -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(LATENT, 32 * 7 * 7),
+        nn.Unflatten(1, (32, 7, 7)),
+        nn.BatchNorm2d(32),
+        nn.ReLU(),
+        nn.ConvTranspose2d(32, 16, 4, 2, 1),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.ConvTranspose2d(16, 3, 4, 2, 1),
+        nn.Tanh(),
+    )
+
+
+class Critic(nn.Module):
+    """Its last hidden layer is an 8 x 8 grid of four values each, laid out as 16 x 16 with every value in its place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Conv2d(3, 16, 4, 2, 2),
+            nn.LeakyReLU(0.2),
+            convolution(16, 32, stride=2),
+            nn.LeakyReLU(0.2),
+            convolution(32, 4),
+            nn.LeakyReLU(0.2),
+            nn.PixelShuffle(2),
+        )
+        self.verdict = nn.Linear(FEATURE_SIDE**2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.verdict(self.features(x).flatten(1))[:, 0]
+
+
+def encoder(squeeze_excitation: bool) -> nn.Sequential:
+    return nn.Sequential(
+        normed_convolution(3, 16, stride=2),
+        normed_convolution(16, 32, stride=2),
+        SqueezeExcitation(32, reduction=4) if squeeze_excitation else nn.Identity(),
+        nn.Flatten(),
+        nn.Linear(32 * 7 * 7, LATENT),
+        nn.Tanh(),
+    )
+
+
+class Adversaries(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.generator = generator()
+        self.critic = Critic()
+
+
+class Extractor(nn.Module):
+    """G, the critic's f, and E."""
+
+    def __init__(self, squeeze_excitation: bool = True) -> None:
+        super().__init__()
+        self.gan = Adversaries()
+        self.encoder = encoder(squeeze_excitation)
+
+    def rebuild(self, x: Tensor) -> Tensor:
+        return self.gan.generator(self.encoder(x))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """f(x) - f(G(E(x))), shaped 16 x 16."""
+        return self.gan.critic.features(x) - self.gan.critic.features(self.rebuild(x))
+
+    def anomaly(self, x: Tensor, lambda_: float) -> Tensor:
+        """MSE(x, G(E(x))) + λ·MSE(f(x), f(G(E(x)))), for each picture."""
+        rebuilt, f = self.rebuild(x), self.gan.critic.features
+        return (x - rebuilt).square().mean((1, 2, 3)) + lambda_ * (f(x) - f(rebuilt)).square().mean((1, 2, 3))
+
+
+def residual_classifier() -> nn.Sequential:
+    return nn.Sequential(
+        nn.BatchNorm2d(1),
+        nn.PixelUnshuffle(2),
+        normed_convolution(4, 48),
+        Residual(48),
+        normed_convolution(48, 64, stride=2),
+        Residual(64),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(64, 1),
+        nn.Flatten(0),
+    )
+
+
+class PaperNetwork(nn.Module):
+    def __init__(self, squeeze_excitation: bool) -> None:
+        super().__init__()
+        self.extractor = Extractor(squeeze_excitation)
+        self.classifier = residual_classifier()
+
+    def forward(self, batch: Tensor) -> Tensor:
+        with torch.no_grad():
+            difference = self.extractor(shrink(batch))
+        return self.classifier(difference)
+
+
+class ModernNetwork(nn.Module):
+    def __init__(self, name: str, stages: int, pretrained: bool = False) -> None:
+        super().__init__()
+        self.backbone = backbone(name, pretrained=pretrained, features_only=True, out_indices=(stages,))
+        self.head = nn.Linear(self.backbone.feature_info.channels()[0], 1)
+
+    def forward(self, batch: Tensor) -> Tensor:
+        return self.head(self.backbone(normalise(batch))[0].mean((2, 3)))[:, 0]
