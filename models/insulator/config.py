@@ -21,7 +21,7 @@ class Detection:
 
 @dataclass(frozen=True, kw_only=True)
 class Paper(Detection):
-    steps: int = 1600
+    steps: int = 4200
     batch: int = 2
     backbone: str = "densenet121.ra_in1k"
     alpha: float = 0.02
@@ -39,6 +39,6 @@ class Paper(Detection):
 
 @dataclass(frozen=True, kw_only=True)
 class Modern(Detection):
-    steps: int = 2800
+    steps: int = 2400
     backbone: str = "resnet18.tv_in1k"
     rate: float = 2e-3

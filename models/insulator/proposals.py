@@ -7,8 +7,8 @@ from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import box_iou
 
 ANCHORS_A_BOX = 6
-SHAKEN_A_BOX = 8
-SHAKE = 0.12
+SHAKEN_A_BOX = 16
+SHAKE = 0.16
 Targets = list[dict[str, Tensor]]
 
 

@@ -26,8 +26,9 @@ POOLED = 7
 def fit_anchors(boxes: np.ndarray, levels: int) -> tuple[list[list[float]], list[float]]:
     """Two sizes for each level, and four ratios of height to width, spread over those of the training boxes."""
     width, height = np.maximum(boxes[:, 2:] - boxes[:, :2], 1).T
-    sizes = np.geomspace(*np.quantile(np.sqrt(width * height), [0.04, 0.92]), 2 * levels).clip(min=4)
-    ratios = np.geomspace(*np.quantile(height / width, [0.06, 0.94]), 4)
+    smallest, largest = np.quantile(np.sqrt(width * height), [0.04, 0.92])
+    flattest, tallest = np.quantile(height / width, [0.06, 0.94])
+    sizes, ratios = np.geomspace(smallest, largest, 2 * levels).clip(min=4), np.geomspace(flattest, tallest, 4)
     return sizes.reshape(levels, 2).round(1).tolist(), ratios.round(3).tolist()
 
 

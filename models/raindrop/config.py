@@ -27,7 +27,7 @@ class Restoration:
 
 @dataclass(frozen=True, kw_only=True)
 class Paper(Restoration):
-    steps: int = 2400
+    steps: int = 5000
     rate: float = 1e-3
     optimizer: Literal["adam", "sgd"] = "adam"
     gamma: float = 0.05

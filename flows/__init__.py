@@ -1,0 +1,3 @@
+"""Prefect's flows: wiring and retries, with no logic of their own."""
+
+import tasks  # noqa: F401 (it turns usage reporting off, which must come before Prefect is imported)

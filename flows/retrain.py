@@ -1,0 +1,54 @@
+"""Version, validate, tune, train, register, gate."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.runtime import flow_run
+
+from flows import steps
+from tasks.errors import LinewardenError
+from tasks.families import family_named
+from tasks.family import Family
+from tasks.plan import params_of, recipe_stages, tuned_stages
+from tasks.retraining import Candidate, Failure, Retrained, candidate
+from tasks.stages import StageRun
+from tasks.workspace import Workspace
+
+
+def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str]) -> Candidate:
+    params = params_of(workspace, family)
+    steps.version_data(workspace, family, params.general.seed)
+    steps.check_data(workspace, family)
+    steps.update_plan(workspace)
+
+    runs: dict[str, StageRun] = {}
+    trained = []
+    for recipe in params.recipes(family):
+        tuned = tuned_stages(family, recipe)
+        for stage in recipe_stages(family, recipe):
+            if stage not in tuned and stage.name not in runs:
+                runs[stage.name] = steps.update_stage(workspace, family, stage.name)
+        steps.tune(workspace, family, recipe)
+        steps.update_plan(workspace)
+        for stage in tuned:
+            runs[stage.name] = steps.update_stage(workspace, family, stage.name)
+        trained.append(steps.validate_recipe(workspace, family, recipe))
+
+    number, new = steps.register(workspace, family, trained, list(runs.values()), str(flow_run.id), uncommitted)
+    steps.gate_if_due(workspace, family, number)
+    return candidate(workspace, family, number, new=new, stages=list(runs.values()))
+
+
+@flow(name="retrain", persist_result=False)
+def retrain(root: Path, actor: str, families: list[str], flags: dict[str, Any]) -> Retrained:
+    """One family's failure leaves the others to finish."""
+    workspace, result = Workspace(root, actor), Retrained(models=[], failures=[])
+    with workspace.working():
+        uncommitted = steps.begin(workspace, families, flags)
+        for name in families:
+            try:
+                result.models.append(retrain_family(workspace, family_named(name), uncommitted))
+            except LinewardenError as error:
+                result.failures.append(Failure(family=name, error=str(error), status=error.status))
+    return result

@@ -1,0 +1,69 @@
+"""A temporary Prefect server on loopback, for when `PREFECT_API_URL` names none.
+
+It starts while the caller is still importing Prefect, and it ends with its parent even if that is killed.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tasks.errors import ServiceError
+
+API_URL = "PREFECT_API_URL"
+
+
+@contextmanager
+def prefect_server(home: Path) -> Iterator[None]:
+    """Enter this before Prefect is imported: it reads its settings once."""
+    # Failures reach the terminal as our own messages. Prefect keeps the full logs with each run.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if os.environ.get(API_URL):
+        yield
+        return
+    home.mkdir(parents=True, exist_ok=True)
+    os.environ["PREFECT_HOME"] = str(home)
+    # Requests queue on this socket until the server is ready, so nothing has to poll.
+    with socket.create_server(("127.0.0.1", 0)) as listener, (home / "server.log").open("wb") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+            env=os.environ | {"PREFECT_SERVER_UI_ENABLED": "false"},
+        )
+        os.environ[API_URL] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", "300")
+    try:
+        yield
+    except Exception as error:
+        if server.poll() is not None:
+            raise ServiceError(f"Prefect's temporary server stopped. See {home / 'server.log'}.") from error
+        raise
+    finally:
+        del os.environ[API_URL]
+        server.communicate()
+
+
+def serve(descriptor: int) -> None:
+    def end_with_parent() -> None:
+        sys.stdin.buffer.read()
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
+    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))

@@ -1,0 +1,44 @@
+"""The steps of a retrain as Prefect tasks. DVC is the only cache, so Prefect's is off."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.states import State
+
+from tasks import registration, retraining, stages, tuning
+from tasks.errors import ServiceError
+from tasks.intake import readiness
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+RETRY_SECONDS = [2.0, 10.0]
+
+
+def _is_passing_fault(_task: Any, _run: Any, state: State[Any]) -> bool:
+    """A server or a download may come back. Bad data and bad settings will not mend themselves."""
+    return isinstance(state.data, ServiceError)
+
+
+def step(function: Callable[Parameters, Result], title: str) -> Callable[Parameters, Result]:
+    wrap = task(
+        task_run_name=title,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_is_passing_fault,
+    )
+    return cast(Callable[Parameters, Result], wrap(function))
+
+
+begin = step(retraining.begin, "commit settings")
+version_data = step(readiness.version_data, "version {family.name} data")
+check_data = step(readiness.check_data, "validate {family.name} data")
+update_plan = step(stages.update_plan, "plan")
+update_stage = step(stages.update_stage, "{stage}@{family.name}")
+tune = step(tuning.tune, "tune {family.name} {recipe}")
+validate_recipe = step(registration.validate_recipe, "score {family.name} {recipe}")
+register = step(registration.register, "register {family.name}")
+gate_if_due = step(retraining.gate_if_due, "gate {family.name} {number}")

@@ -1,0 +1,124 @@
+"""Commands that check and change the data."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linewarden.cli import output
+from linewarden.cli.options import FamilyName, Json, Photos, Reason, here
+from tasks.errors import DataError
+from tasks.families import family_named
+
+if TYPE_CHECKING:
+    from tasks.intake.report import DeliveryReport
+
+app = typer.Typer()
+PANEL = "Data"
+LISTED = 15
+Page = Annotated[Path | None, typer.Option("--report", metavar="FILE.html", help="Save the report as a page.")]
+
+
+def _show(report: "DeliveryReport") -> None:
+    output.show(", ".join(f"{count} {status}" for status, count in report.counts.items()))
+    failed = [outcome for outcome in report.expectations if not outcome.passed]
+    output.show(f"{len(report.expectations) - len(failed)} of {len(report.expectations)} expectations met")
+    output.table("Not met", ["Expectation", "Files"], ((o.name, o.failures or o.refusal) for o in failed))
+    for status in ("quarantined", "repaired"):
+        files = [file for file in report.files if file.status == status]
+        title = status.title() + (f" (the first {LISTED}; --json lists all)" if len(files) > LISTED else "")
+        output.table(title, ["File", "Why"], ((file.path, file.reason) for file in files[:LISTED]))
+    for title, lines in (("Notes", report.notes), ("Against the champion's training data", report.drift)):
+        if lines:
+            output.show(output.text(f"\n{title}", "bold"))
+            more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+            output.show("\n".join(f" {line}" for line in lines[:LISTED] + more))
+
+
+def _save(report: "DeliveryReport", delivery: Path, page: Path | None) -> str:
+    if page is None:
+        return ""
+    from linewarden.review.pages import save_delivery_page
+
+    save_delivery_page(report, delivery, page)
+    return f" The report is in {page}."
+
+
+@app.command(rich_help_panel=PANEL)
+def validate(family: FamilyName, path: Photos, page: Page = None, as_json: Json = False) -> None:
+    """Check a delivery, and change nothing. It needs no workspace."""
+    from tasks.intake import validation
+    from tasks.settings.params import load_params
+    from tasks.workspace import Workspace
+
+    workspace = Workspace.find(Path.cwd())
+    checked = validation.validate(family_named(family), path, load_params(workspace.root if workspace else None).intake)
+    report = checked.report
+    if workspace:
+        from tasks.intake.drift import drift_from_champion
+
+        report.drift = drift_from_champion(workspace, family_named(family), checked.samples)
+    advice = f"Next: `linewarden ingest {family} {shlex.quote(str(path))}`."
+    verdict = f"Refused: {report.refusal}." if report.refusal else f"The delivery can be used. {advice}"
+    output.finish(
+        report, lambda: _show(report), verdict + _save(report, path, page), DataError.status * bool(report.refusal)
+    )
+
+
+@app.command(rich_help_panel=PANEL)
+def ingest(
+    family: FamilyName,
+    path: Photos,
+    batch: Annotated[str | None, typer.Option(help="A name for the delivery. Without it, the folder's.")] = None,
+    split: Annotated[str | None, typer.Option(help="train, val or test. Without it, groups are dealt out.")] = None,
+    readmit: Annotated[bool, typer.Option("--readmit", help="Take back photos that were withdrawn.")] = False,
+    page: Page = None,
+    as_json: Json = False,
+) -> None:
+    """Validate a delivery, copy it in and version it."""
+    from tasks.intake.ingest import ingest as take_in
+
+    workspace = here()
+    result = take_in(workspace, family_named(family), path, batch, split, readmit=readmit)
+    report = result.report
+    if report.refusal:
+        verdict = f"Refused: {report.refusal}. The workspace is as it was."
+    elif result.data_version:
+        splits = ", ".join(f"{count} {name}" for name, count in result.splits.items())
+        verdict = f"Batch {result.batch}: {result.added} new, {result.relabelled} changed. Now {splits}."
+        verdict += f" Next: `linewarden retrain {family}`."
+        page = page or (workspace.state / "reports" / f"{family}-{result.batch}.html" if report.quarantined else None)
+    else:
+        verdict = "Nothing in it is new. The workspace is as it was."
+    value = report.model_dump() | result.model_dump(exclude={"report"})
+    output.finish(
+        value, lambda: _show(report), verdict + _save(report, path, page), DataError.status * bool(report.refusal)
+    )
+
+
+@app.command(rich_help_panel=PANEL)
+def withdraw(
+    family: FamilyName,
+    targets: Annotated[list[str], typer.Argument(metavar="PHOTO_OR_BATCH...", help="Files, digests or batch names.")],
+    reason: Reason,
+    erase: Annotated[bool, typer.Option("--erase", help="Also destroy this workspace's copies.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Take photos or batches out of the data. History keeps them, unless they are erased."""
+    from linewarden.cli.tracing import show_uses
+    from tasks.intake import withdrawal
+    from tasks.tracing import uses
+
+    workspace = here()
+    photos = withdrawal.withdraw(workspace, family_named(family), targets, reason, erase=erase).record.photos
+    touched = [use for use in uses(workspace, *photos) if use.family == family]
+    live = sorted({f"the {use.state}" for use in touched if use.state in ("champion", "challenger")})
+    verdict = (
+        f"{'Erased' if erase else 'Withdrew'} {len(photos)}. They were used by {' and '.join(live) or 'no live model'}."
+    )
+    output.finish(
+        {"withdrawn": photos, "uses": touched},
+        lambda: show_uses(touched),
+        f"{verdict} Next: `linewarden retrain {family}`.",
+    )

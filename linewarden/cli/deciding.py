@@ -1,0 +1,150 @@
+"""Commands for reviewers."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from linewarden.cli import output
+from linewarden.cli.options import FamilyName, Json, Key, Number, OptionalFamily, OptionalNumber, Reason, here
+from tasks.errors import UsageError
+from tasks.families import family_named
+
+if TYPE_CHECKING:
+    from tasks.promotion.ledger import Entry
+
+PANEL = "Review"
+app = typer.Typer()
+reviewers = typer.Typer(no_args_is_help=True, help="Enrol the SSH keys that must sign decisions.")
+app.add_typer(reviewers, name="reviewers", rich_help_panel=PANEL)
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. Without it, a free one.")]
+Reviewer = Annotated[str, typer.Argument(metavar="EMAIL", help="The reviewer's git e-mail address.")]
+PublicKey = Annotated[Path, typer.Argument(metavar="KEY.pub")]
+
+
+def _finish(entry: "Entry[Any]", outcome: str) -> None:
+    head = f"{entry.number} {entry.hash}"
+    value = {"family": entry.family or None, "actor": entry.actor, "signed": bool(entry.signature), "ledger_head": head}
+    output.finish(value | dict(entry.record), lambda: output.show(f"Ledger head: {head}"), outcome)
+
+
+@app.command(rich_help_panel=PANEL)
+def review(
+    family: OptionalFamily = None,
+    number: OptionalNumber = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Save FAMILY's page as one file.")] = None,
+    port: Port = 0,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Serve the review pages. With a FAMILY, print its candidate's review instead."""
+    workspace = here()
+    if family is None:
+        if out:
+            raise UsageError("--out needs a family: linewarden review FAMILY [VERSION] --out FILE.html")
+        from linewarden.review.server import serve
+
+        serve(workspace, port, key, lambda url: output.finish({"url": url}, None, f"Open {url} (Ctrl-C stops it)."))
+        return
+
+    from linewarden.cli.views import show_dossier
+    from tasks.promotion.dossier import dossier
+
+    found = dossier(workspace, family_named(family), number)
+    advice = found.refusal or f'Next: `linewarden approve {family} {found.model.version} --reason "..."`, or `reject`.'
+    if out:
+        from linewarden.review.pages import save_candidate_page
+
+        save_candidate_page(workspace, found, out)
+        advice = f"Saved {out}. {advice}"
+    output.finish(found, lambda: show_dossier(found), advice)
+
+
+@app.command(rich_help_panel=PANEL)
+def ui(port: Port = 0, key: Key = None) -> None:
+    """Serve the review pages, and Prefect's and MLflow's too."""
+    from linewarden.review.neighbours import neighbours
+    from linewarden.review.server import serve
+
+    workspace = here()
+    with neighbours(workspace) as urls:
+
+        def announce(url: str) -> None:
+            output.table("Open these; Ctrl-C stops them all", ["Pages", "Address"], urls.items())
+            output.show(f" Review: {url}")
+
+        serve(workspace, port, key, announce)
+
+
+@app.command(rich_help_panel=PANEL)
+def approve(family: FamilyName, number: Number, reason: Reason, key: Key = None, as_json: Json = False) -> None:
+    """Make the challenger the champion."""
+    from tasks.promotion import decisions
+
+    entry = decisions.approve(here(), family, number, reason, key)
+    marked = ", self-approved" if entry.record.self_approved else ""
+    promoted = f"{family} {number} is the champion{marked}. Next: `linewarden predict {family} PHOTOS --out DIR`."
+    _finish(entry, f"Recorded. {family} {number} waits for another approval." if entry.record.awaits_more else promoted)
+
+
+@app.command(rich_help_panel=PANEL)
+def reject(family: FamilyName, number: Number, reason: Reason, key: Key = None, as_json: Json = False) -> None:
+    """Turn the challenger down."""
+    from tasks.promotion import decisions
+
+    entry = decisions.reject(here(), family, number, reason, key)
+    _finish(entry, f"{family} {number} is rejected. Only `linewarden gate {family} {number}` puts it forward again.")
+
+
+@app.command(rich_help_panel=PANEL)
+def rollback(
+    family: FamilyName,
+    reason: Reason,
+    to: Annotated[str | None, typer.Option(metavar="N|none", help="Without it, the previous champion.")] = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Take the champion down at once, for an earlier one or for none."""
+    from tasks.promotion import decisions
+
+    decision = (entry := decisions.rollback(here(), family, reason, decisions.rollback_target(to), key)).record
+    now = f"the champion is version {decision.version}" if decision.version else "there is no champion"
+    _finish(entry, f"Rolled back {family} {decision.champion or ''}: {now}. Next: `linewarden status`.")
+
+
+@reviewers.command("list")
+def list_reviewers(as_json: Json = False) -> None:
+    """Who is enrolled."""
+    from tasks.promotion.history import History
+
+    keys = dict(History.of(here()).keys)
+    rows = [(name, key) for name, own in keys.items() for key in own]
+    advice = "Decisions must be signed by these keys." if keys else "No key is enrolled, so names are self-asserted."
+    output.finish(keys, lambda: output.table("Reviewers", ["Reviewer", "Key"], rows), advice)
+
+
+@reviewers.command()
+def add(reviewer: Reviewer, public_key: PublicKey, key: Key = None, as_json: Json = False) -> None:
+    """Enrol a key. After the first, an enrolled reviewer must sign this."""
+    from tasks.promotion.reviewers import change_reviewers
+
+    _finish(change_reviewers(here(), "add", reviewer, public_key, "", key), f"{reviewer} can sign decisions.")
+
+
+@reviewers.command()
+def remove(reviewer: Reviewer, reason: Reason, key: Key = None, as_json: Json = False) -> None:
+    """Take a reviewer's keys out. What they signed before stays valid."""
+    from tasks.promotion.reviewers import change_reviewers
+
+    _finish(change_reviewers(here(), "remove", reviewer, None, reason, key), f"{reviewer} can no longer decide.")
+
+
+@reviewers.command()
+def recover(public_key: PublicKey, reason: Reason, key: Key = None, as_json: Json = False) -> None:
+    """Replace all keys with a new one of yours, when the last is lost. Every audit reports it."""
+    from tasks.promotion.reviewers import change_reviewers
+
+    workspace = here()
+    entry = change_reviewers(workspace, "recover", workspace.actor, public_key, reason, key or public_key)
+    _finish(entry, f"{workspace.actor} is now the only reviewer. Next: `linewarden reviewers add` for the others.")

@@ -1,0 +1,36 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linewarden.cli import output
+from tasks.families import family_named, family_names
+
+if TYPE_CHECKING:
+    from tasks.workspace import Workspace
+
+
+def _known_family(name: str | None) -> str | None:
+    return name and family_named(name).name
+
+
+_family = typer.Argument(
+    metavar="FAMILY", help="tower, raindrop or insulator.", callback=_known_family, autocompletion=family_names
+)
+FamilyName = Annotated[str, _family]
+OptionalFamily = Annotated[str | None, _family]
+Number = Annotated[int, typer.Argument(metavar="VERSION", min=1, help="The version's number.")]
+OptionalNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", min=1, help="The version's number.")]
+VersionOption = Annotated[int | None, typer.Option("--version", min=1, help="This version instead of the champion.")]
+Photos = Annotated[Path, typer.Argument(metavar="PATH", help="A folder of photos, or one photo.")]
+Reason = Annotated[str, typer.Option(help="Why. It goes into the ledger.")]
+Key = Annotated[Path | None, typer.Option(help="The SSH key to sign with, once reviewers are enrolled.")]
+Json = Annotated[bool, typer.Option("--json", callback=output.use_json, help="Print one JSON value.")]
+
+
+def here() -> "Workspace":
+    from tasks.workspace import Workspace
+
+    return Workspace.open(Path.cwd())

@@ -1,0 +1,49 @@
+"""Commands that start a workspace."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linewarden.cli import output
+from linewarden.cli.options import Json, here
+
+app = typer.Typer()
+PANEL = "Start"
+DEMO_AUTHOR = "linewarden-demo"
+
+
+@app.command(rich_help_panel=PANEL)
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"), as_json: Json = False) -> None:
+    """Take a synthetic survey through the whole flow, and leave challengers to review."""
+    from flows.launch import run_retrain
+    from linewarden.cli.training import report_retrain
+    from tasks.survey.sample import add_sample_survey, demo_workspace
+
+    workspace = demo_workspace(folder, DEMO_AUTHOR)
+    add_sample_survey(workspace)
+    closing = "These photos are synthetic, so the figures say nothing of real lines. "
+    report_retrain(run_retrain(workspace, [], {}), closing, f"linewarden -C {shlex.quote(str(folder))}")
+
+
+@app.command(rich_help_panel=PANEL)
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Make a workspace."""
+    from tasks.founding import found
+
+    root = found(folder).root
+    advice = f"Next: cd {shlex.quote(str(folder))}, then `linewarden ingest FAMILY PATH`."
+    output.finish({"workspace": root}, None, f"Made a workspace in {root}. {advice}")
+
+
+@app.command(rich_help_panel=PANEL)
+def sample(as_json: Json = False) -> None:
+    """Render the synthetic sample survey into this workspace."""
+    from tasks.survey.sample import add_sample_survey
+
+    added = {family: result.added for family, result in add_sample_survey(here()).items()}
+    counts = ", ".join(f"{count} {family}" for family, count in added.items())
+    output.finish(
+        {"added": added}, None, f"Added synthetic photos: {counts}. Next: `linewarden retrain --preset demo`."
+    )

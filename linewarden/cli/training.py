@@ -1,0 +1,118 @@
+"""Commands that train and gate."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linewarden.cli import output
+from linewarden.cli.options import FamilyName, Json, Number, here
+from tasks.errors import GATES_FAILED
+from tasks.families import family_named, family_names
+
+if TYPE_CHECKING:
+    from tasks.promotion.records import Gate
+    from tasks.retraining import Candidate, Retrained
+
+app = typer.Typer()
+PANEL = "Train"
+
+
+def show_gates(title: str, gates: "Sequence[Gate]") -> None:
+    output.table(title, ["", "Gate", "Why"], ((output.mark(gate.passed), gate.name, gate.reason) for gate in gates))
+
+
+def _show(model: "Candidate") -> None:
+    show_gates(f"{model.family} {model.version} ({model.recipe}): {model.state}", model.gates)
+
+
+def _outcome(model: "Candidate") -> str:
+    name = f"{model.family} {model.version}"
+    if not model.passed:
+        return f"{name} failed its gates."
+    return f"{name} waits for review." if model.state == "challenger" else f"{name} is unchanged ({model.state})."
+
+
+def report_retrain(result: "Retrained", preface: str = "", command: str = "linewarden") -> None:
+    def show() -> None:
+        for model in result.models:
+            _show(model)
+
+    lines = [
+        *map(_outcome, result.models),
+        *(f"{failure.family} stopped: {failure.error}" for failure in result.failures),
+    ]
+    advice = f" Next: `{command} review`." if result.models else ""
+    statuses = [failure.status for failure in result.failures] + [GATES_FAILED for m in result.models if not m.passed]
+    output.finish(result, show, preface + " ".join(lines) + advice, next(iter(statuses), 0))
+
+
+@app.command(rich_help_panel=PANEL)
+def retrain(
+    families: Annotated[list[str] | None, typer.Argument(metavar="[FAMILY]...", autocompletion=family_names)] = None,
+    recipe: Annotated[str | None, typer.Option(help="paper or modern. Without it, both.")] = None,
+    preset: Annotated[str | None, typer.Option(help="smoke, demo, cpu or full.")] = None,
+    trials: Annotated[int | None, typer.Option(min=0, help="Tune until the study has so many trials.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of params.yaml, for this run.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Version, validate, tune, train, register and gate. Without a family: all that have data."""
+    from flows.launch import run_retrain
+    from tasks.settings.params import parse_assignments
+
+    named = {"recipes": recipe, "preset": preset, "trials": trials}
+    flags = parse_assignments(assignments or []) | {key: value for key, value in named.items() if value is not None}
+    report_retrain(run_retrain(here(), families or [], flags))
+
+
+@app.command(rich_help_panel=PANEL)
+def gate(family: FamilyName, number: Number, as_json: Json = False) -> None:
+    """Gate a version again, on today's test set and policy."""
+    from tasks import retraining
+
+    workspace = here()
+    retraining.gate(workspace, family_named(family), number)
+    model = retraining.candidate(workspace, family_named(family), number)
+    advice = f"{_outcome(model)} Next: `linewarden review`."
+    output.finish(model, lambda: _show(model), advice, 0 if model.passed else GATES_FAILED)
+
+
+@app.command(rich_help_panel=PANEL)
+def status(as_json: Json = False) -> None:
+    """Champions, challengers, last runs, and data not yet trained on."""
+    from tasks import status as standing
+    from tasks.promotion.history import History
+
+    families = standing.status(History.of(here()))
+
+    def row(name: str, family: standing.FamilyStatus) -> list[object]:
+        run = family.last_run
+        return [
+            name,
+            f"{family.champion} (self-approved)" if family.self_approved else family.champion,
+            family.challenger,
+            run and f"{run.version}, {run.state}\n{output.local(run.time)}",
+            "\n".join(f"{count} {split}" for split, count in family.photos.items()) or None,
+            "\n".join(family.not_trained_on[-3:]) or None,
+        ]
+
+    if any(family.challenger for family in families.values()):
+        advice = "A challenger waits. Next: `linewarden review`."
+    elif any(family.not_trained_on for family in families.values()):
+        advice = "There is new data. Next: `linewarden retrain`."
+    else:
+        advice = "Nothing waits. `linewarden ingest FAMILY PATH` adds data."
+    headings = ["Family", "Champion", "Challenger", "Last run", "Photos", "Not trained on"]
+    output.finish(families, lambda: output.table("Status", headings, (row(*item) for item in families.items())), advice)
+
+
+@app.command(hidden=True)
+def stage(name: str) -> None:
+    """Run one stage of dvc.yaml. This is what `dvc repro` calls."""
+    from tasks.stages import run_stage
+
+    workspace = here()
+    with workspace.working():
+        run_stage(workspace, name)

@@ -1,0 +1,51 @@
+"""Commands that put a model to work."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linewarden.cli import output
+from linewarden.cli.options import FamilyName, Json, Photos, VersionOption, here
+from tasks.families import family_named
+
+app = typer.Typer()
+PANEL = "Use"
+LISTED = 15
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")]
+
+
+@app.command(rich_help_panel=PANEL)
+def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = None, as_json: Json = False) -> None:
+    """Run the champion, or any registered version, on photos."""
+    from tasks import prediction
+
+    result = prediction.predict(here(), family_named(family), path, out, number)
+    standing = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
+    findings = "" if family_named(family).changes_photos else f", and has findings on {result.findings}"
+    skipped = f" {len(result.skipped)} were not assessed; {prediction.SKIPPED} says why." if result.skipped else ""
+    output.finish(
+        result,
+        lambda: output.table("Not assessed", ["File", "Why"], ((s.path, s.reason) for s in result.skipped[:LISTED])),
+        f"{family} {result.version}{standing} read {result.photos} photos{findings}.{skipped} "
+        f"See {result.predictions}.",
+    )
+
+
+@app.command(rich_help_panel=PANEL)
+def evaluate(family: FamilyName, path: Photos, number: VersionOption = None, as_json: Json = False) -> None:
+    """Score a model on a labelled delivery."""
+    from linewarden.cli.views import show_slices
+    from tasks import prediction
+
+    result = prediction.evaluate(here(), family_named(family), path, number)
+
+    def show() -> None:
+        output.table(
+            f"{family} {result.version} on {result.samples} samples", ["Metric", "Value"], result.metrics.items()
+        )
+        show_slices(result.slices, family_named(family).primary)
+        output.table("Left out", ["File", "Why"], ((file.path, file.reason) for file in result.quarantined[:LISTED]))
+
+    seen = f"The model learnt from {result.learnt_from} of these photos or near copies, so the figures flatter it."
+    output.finish(result, show, seen if result.learnt_from else "The model learnt from none of these photos.")

@@ -1,0 +1,1 @@
+"""The pages: served on loopback, or saved as single files. None loads anything from another host."""

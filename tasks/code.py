@@ -1,0 +1,56 @@
+"""Digests of the installed code, so that an upgrade never reuses stale weights or scores."""
+
+import inspect
+import platform
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import models
+from tasks.family import Family
+from tasks.store import digest, value_digest
+
+TASKS = Path(__file__).parent
+DECODER = TASKS / "intake" / "photos.py"
+NUMERICAL = ("torch", "torchvision", "timm", "safetensors", "numpy", "pillow")
+LIBRARIES = ("linewarden", *NUMERICAL, "scipy", "prefect", "dvc", "great-expectations", "optuna", "mlflow")
+
+
+def _sources(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.py"))
+
+
+def _digest(files: Iterable[Path]) -> str:
+    sources = [(file.name, digest(file.read_text(encoding="utf-8").encode())) for file in files]
+    return value_digest([sources, [libraries()[name] for name in NUMERICAL]])
+
+
+@cache
+def libraries() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def shared_sources() -> list[Path]:
+    return _sources(Path(models.__file__).parent)
+
+
+def package_of(reference: str) -> Path:
+    """The folder of the module in `module:name`, found without importing the module."""
+    spec = find_spec(reference.partition(":")[0])
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+@cache
+def training_digest(family: Family) -> str:
+    return _digest([*shared_sources(), *_sources(package_of(family.predictor))])
+
+
+@cache
+def handling_digest(family: Family) -> str:
+    """Of the code that turns photos into packs, and answers into scores."""
+    own = Path(inspect.getfile(type(family)))
+    parts = [*sorted(own.parent.glob(f"{own.stem}*.py")), DECODER, TASKS / "stages.py", TASKS / "scoring.py"]
+    return value_digest([_digest(parts), training_digest(family)])

@@ -1,0 +1,46 @@
+"""Failures that a user can mend, each with its exit status. Any other exception is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+GATES_FAILED = 4
+
+
+class LinewardenError(Exception):
+    status: int
+
+
+class UsageError(LinewardenError):
+    """A wrong call, setting or path."""
+
+    status = 2
+
+
+class Diverged(UsageError):
+    """A loss stopped being a number."""
+
+
+class DataError(LinewardenError):
+    """The data failed validation."""
+
+    status = 3
+
+
+class Refused(LinewardenError):
+    """A decision was refused, or a record does not match what it describes."""
+
+    status = 5
+
+
+class ServiceError(LinewardenError):
+    """A disk, server or download failed."""
+
+    status = 6
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """A sentence on a name that is not among the known ones, with the nearest right one."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name).casefold(), known, n=1, cutoff=0.5)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(known) or 'none'}."
+    return f"unknown {kind} {name!r}. {advice}"

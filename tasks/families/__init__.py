@@ -1,0 +1,26 @@
+"""The known families. Another package adds one with an entry point in the group `linewarden.families`."""
+
+from functools import cache
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from tasks.errors import UsageError, unknown
+from tasks.family import Family
+
+BUILT_IN = {name: f"tasks.families.{name}:{name.title()}" for name in ("tower", "raindrop", "insulator")}
+
+
+@cache
+def _known() -> dict[str, str]:
+    return BUILT_IN | {point.name: point.value for point in entry_points(group="linewarden.families")}
+
+
+def family_names() -> list[str]:
+    return list(_known())
+
+
+@cache
+def family_named(name: str) -> Family:
+    if name not in _known():
+        raise UsageError(unknown("family", name, _known()))
+    return resolve_name(_known()[name])()

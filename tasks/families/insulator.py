@@ -1,0 +1,101 @@
+"""Insulators and their faults: boxes on infrared or visible photos. The classes come from the data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from models.insulator import config
+from models.insulator.frames import rescale
+from models.packs import Arrays
+from tasks import figures
+from tasks.families import insulator_scores
+from tasks.family import Curve, Family, Knob, Recipe, Scored, Stage, Values
+from tasks.intake.delivery import Delivery, Reading
+from tasks.intake.labels.boxes import BoxLabels
+from tasks.intake.labels.sheets import Sheets
+from tasks.intake.photos import Photo
+from tasks.intake.samples import Box, Sample
+
+SMOKE = {"steps": 4, "batch": 2, "width": 32}
+STAGES = {
+    "prepare": Stage(config.Prepare, presets={"smoke": {"side": 128}, "demo": {"side": 192}, "full": {"side": 1024}}),
+    "paper": Stage(
+        config.Paper,
+        "models.insulator.recipes:paper",
+        {
+            "smoke": SMOKE | {"blocks": 2, "proposals": 16},
+            "demo": {"steps": 100, "blocks": 2, "width": 32, "proposals": 32},
+            "full": {"steps": 20_000, "batch": 8, "backbone": "densenet169.tv_in1k", "width": 256, "proposals": 512},
+        },
+    ),
+    "modern": Stage(
+        config.Modern,
+        "models.insulator.recipes:modern",
+        {"smoke": SMOKE, "demo": {"steps": 250, "width": 32}, "full": {"steps": 30_000, "batch": 16, "width": 128}},
+    ),
+}
+RECIPES = {
+    "paper": Recipe(
+        "paper", knobs=(Knob("paper", "alpha", span=(0.004, 0.05)),), trials={"demo": 2, "cpu": 2, "full": 8}
+    ),
+    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(5e-4, 5e-3)),)),
+}
+
+
+class Insulator(Family):
+    name = "insulator"
+    predictor = "models.insulator.predictor:InsulatorPredictor"
+    stages = STAGES
+    recipes = RECIPES
+    limits = ()
+    least = {"train": 3, "val": 1, "test": 1}
+    metric_names = ("ap50", "ap", "worst_class_ap50", "precision", "recall")
+    primary = "ap50"
+
+    def read(self, delivery: Delivery) -> list[Reading]:
+        sheets, boxes = Sheets(delivery), BoxLabels(delivery)
+        return delivery.read_each(lambda reading, photo: boxes.label(sheets.describe(reading), photo).having(label=""))
+
+    def classes(self, samples: Sequence[Sample]) -> list[str]:
+        return sorted({box.label for sample in samples for box in sample.boxes})
+
+    def labels(self, sample: Sample) -> list[str]:
+        return [box.label for box in sample.boxes]
+
+    def pack(self, sample: Sample, folder: Path, classes: Sequence[str], config: Any) -> Iterator[Arrays]:
+        picture, factors = rescale(sample.photo(folder).pixels, config.side)
+        boxes = np.array([box.corners for box in sample.boxes], np.float32).reshape(-1, 4) * factors
+        labels = np.array([classes.index(box.label) for box in sample.boxes], np.int64)
+        yield {"picture": picture, "boxes": boxes, "labels": labels}
+
+    def score(
+        self, sample: Sample, pictures: Sequence[np.ndarray], answers: Sequence[Any], preview: Path | None
+    ) -> list[Scored]:
+        return [insulator_scores.score_photo(sample.boxes, answers[0].boxes)]
+
+    def metric(self, name: str, rows: Sequence[Values]) -> float:
+        return insulator_scores.metric(name, rows)
+
+    def details(self, rows: Sequence[Values]) -> dict[str, float]:
+        return insulator_scores.details(rows)
+
+    def curves(self, rows: Sequence[Values]) -> list[Curve]:
+        return insulator_scores.curves(rows)
+
+    def picture(self, sample: Sample, folder: Path, row: Values, preview: Path) -> Image:
+        found = [Box(*drawn) for drawn in row["drawn"]]
+        return figures.preview(sample.photo(folder).image, (figures.TRUE, sample.boxes), (figures.FOUND, found))
+
+    def caption(self, row: Values) -> str:
+        right = sum(hits & 1 for hits, reported in zip(row["hits"], row["reported"], strict=True) if reported)
+        return f"found {right} of {len(row['true_label'])}, with {len(row['drawn']) - right} false"
+
+    def record(self, photo: Photo, boxes: Sequence[Box], answers: Sequence[Any], name: str, out: Path) -> Values:
+        return asdict(answers[0])
+
+    def is_finding(self, record: Values) -> bool:
+        return any(box["reported"] for box in record["boxes"])

@@ -1,0 +1,147 @@
+"""Raindrop removal: pairs of a rainy photo and a clean one of the same scene."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from models.packs import Arrays
+from models.raindrop import config
+from tasks import figures
+from tasks.families.raindrop_pairs import MOST_SIZE_GAP, overlap, read_pairs
+from tasks.families.raindrop_quality import psnr, ssim
+from tasks.family import Curve, Family, Knob, Limit, NoSettings, Recipe, Scored, Stage, Values
+from tasks.intake.delivery import Delivery, Reading
+from tasks.intake.photos import Photo
+from tasks.intake.samples import Box, Sample
+from tasks.store import write_whole
+
+SMOKE = {"steps": 4, "batch": 2, "crop": 64, "width": 16}
+STAGES = {
+    "prepare": Stage(NoSettings),
+    "paper": Stage(
+        config.Paper,
+        "models.raindrop.paper:paper",
+        {
+            "smoke": SMOKE | {"perceptual": "resnet18.tv_in1k"},
+            "demo": {"steps": 150, "crop": 64, "width": 16, "perceptual": "resnet18.tv_in1k"},
+            "full": {"steps": 40_000, "batch": 16, "critiqued": 16, "crop": 256, "width": 64},
+        },
+    ),
+    "modern": Stage(
+        config.Modern,
+        "models.raindrop.modern:modern",
+        {
+            "smoke": SMOKE,
+            "demo": {"steps": 500, "crop": 64, "width": 16, "rate": 4e-3},
+            "full": {"steps": 100_000, "batch": 16, "crop": 256, "width": 64, "rate": 1e-3},
+        },
+    ),
+}
+RECIPES = {
+    "paper": Recipe(
+        "paper", knobs=(Knob("paper", "gamma", span=(0.005, 0.5)),), trials={"demo": 2, "cpu": 2, "full": 8}
+    ),
+    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(7e-4, 5e-3)),)),
+}
+LIMITS = (
+    Limit("sizes agree", "size_gap", "its partner's size differs by {value:g} pixels", high=MOST_SIZE_GAP),
+    Limit("same scene", "likeness", "its partner shows another scene (likeness {value:.2f} of 1)", low=0.3),
+    Limit("two pictures", "difference", "its partner is the same picture, with no drops between them", low=10),
+    Limit("small shift", "shift", "its partner is shifted by {value:.1%} of its size; {high:.0%} is mended", high=0.03),
+    Limit("share of drops", "drop_share", "{value:.0%} of it differs from its partner: too much for drops", high=0.7),
+    Limit(
+        "sides in order",
+        "swapped",
+        "its rainy and clean sides seem swapped: in {value:.0%} of the pairs the drops are on the clean photo",
+        high=0.5,
+        overall=True,
+    ),
+)
+SAVING: dict[str, Values] = {
+    "JPEG": {"quality": 95, "subsampling": 0},
+    "WEBP": {"lossless": True},
+    "PNG": {"compress_level": 1},
+}
+
+
+def _both(sample: Sample, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    return sample.photo(folder).pixels, sample.photo(folder, sample.clean_sha256).pixels
+
+
+def _encode(picture: np.ndarray, photo: Photo, kind: str) -> bytes:
+    """With the photo's EXIF, GPS, XMP and colour profile. The decoder has already turned it upright."""
+    kept = {key: photo.image.info[key] for key in ("icc_profile", "xmp") if photo.image.info.get(key)}
+    if kind == "PNG" and "xmp" in kept:
+        kept["pnginfo"] = PngImagePlugin.PngInfo()
+        kept["pnginfo"].add_itxt("XML:com.adobe.xmp", kept["xmp"])
+    Image.fromarray(picture).save(encoded := io.BytesIO(), kind, exif=photo.exif, **kept, **SAVING.get(kind, {}))
+    return encoded.getvalue()
+
+
+class Raindrop(Family):
+    name = "raindrop"
+    predictor = "models.raindrop.predictor:RaindropPredictor"
+    stages = STAGES
+    recipes = RECIPES
+    limits = LIMITS
+    least = {"train": 4, "val": 1, "test": 1}
+    metric_names = ("psnr", "ssim", "gain", "dry_psnr", "input_psnr")
+    primary = "psnr"
+    changes_photos = True
+    in_decibels = ("psnr", "gain", "dry_psnr", "input_psnr")
+
+    def read(self, delivery: Delivery) -> list[Reading]:
+        return read_pairs(delivery)
+
+    def classes(self, samples: Sequence[Sample]) -> list[str]:
+        return ["pairs"]
+
+    def labels(self, sample: Sample) -> list[str]:
+        return ["pairs"]
+
+    def pack(self, sample: Sample, folder: Path, classes: Sequence[str], config: Any) -> Iterator[Arrays]:
+        rainy, clean = overlap(*_both(sample, folder), sample.shift_x, sample.shift_y)
+        yield {"rainy": rainy, "clean": clean}
+
+    def test_pictures(self, sample: Sample, folder: Path) -> list[np.ndarray]:
+        """As delivered, with no shift corrected. The clean one is shown too, to see that it comes to no harm."""
+        return list(_both(sample, folder))
+
+    def score(
+        self, sample: Sample, pictures: Sequence[np.ndarray], answers: Sequence[Any], preview: Path | None
+    ) -> list[Scored]:
+        cleaned, clean = overlap(answers[0].picture, pictures[1], 0, 0)
+        after, before = psnr(cleaned, clean), psnr(overlap(pictures[0], clean, 0, 0)[0], clean)
+        if preview:
+            write_whole(preview, figures.jpeg(figures.preview(Image.fromarray(cleaned))))
+        values = {"psnr": after, "ssim": ssim(cleaned, clean), "gain": after - before, "input_psnr": before}
+        return [Scored(-after, values | {"dry_psnr": psnr(answers[1].picture, pictures[1])})]
+
+    def metric(self, name: str, rows: Sequence[Values]) -> float:
+        return sum(row[name] for row in rows) / len(rows) if rows else math.nan
+
+    def curves(self, rows: Sequence[Values]) -> list[Curve]:
+        shares = np.linspace(0, 1, len(rows)).tolist()
+        titles = {"psnr": "PSNR", "gain": "Gain over the input"}
+        return [
+            Curve(title, "Share of pairs", "dB", shares, sorted(r[name] for r in rows))
+            for name, title in titles.items()
+        ]
+
+    def picture(self, sample: Sample, folder: Path, row: Values, preview: Path) -> Image.Image:
+        with Image.open(preview) as cleaned:
+            return cleaned.convert("RGB")
+
+    def caption(self, row: Values) -> str:
+        return f"{row['psnr']:.2f} dB, from {row['input_psnr']:.2f}"
+
+    def record(self, photo: Photo, boxes: Sequence[Box], answers: Sequence[Any], name: str, out: Path) -> Values:
+        """The cleaned photo has the name and type of the original."""
+        kind = Image.registered_extensions().get(Path(name).suffix.lower(), "JPEG").replace("MPO", "JPEG")
+        write_whole(out / "cleaned" / name, _encode(answers[0].picture, photo, kind))
+        return {"output": f"cleaned/{name}"}

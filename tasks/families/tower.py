@@ -1,0 +1,205 @@
+"""Leaning towers: crops in class folders or on a sheet, or whole photos with a box round each tower."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image, fromarray
+
+from models.packs import Arrays
+from models.tower import config
+from models.tower.crops import SIDE, THUMBNAIL_SIDE, square
+from models.tower.threshold import separation
+from tasks.errors import unknown
+from tasks.families import tower_figures
+from tasks.family import Curve, Family, Knob, Limit, NoSettings, Recipe, Scored, Stage, Values
+from tasks.intake.delivery import SPLIT_NAMES, Delivery, Reading, folders_of
+from tasks.intake.labels.boxes import BoxLabels
+from tasks.intake.labels.sheets import Sheets
+from tasks.intake.photos import Photo
+from tasks.intake.samples import Box, Sample
+
+NORMAL, ANOMALOUS = CLASSES = ("normal", "anomalous")
+SYNONYMS = {
+    NORMAL: "normal good ok upright straight vertical healthy 正常",
+    ANOMALOUS: "anomalous anomaly abnormal tilted tilt leaning lean inclined bad faulty defective ng 异常 倾斜",
+}
+NAMES = {name: label for label, names in SYNONYMS.items() for name in names.split()}
+NO_ASSET = re.compile(r"\d{3}(media|[a-z_][a-z0-9_]{4})|dcim|dji_\d+(_.*)?|images?|photos?|crops?")
+"""Folders that a camera or a habit made, which name no tower."""
+PATENT = "This method is described by the Chinese patent publication CN112435221 (Southeast University)."
+
+LIMITS = (
+    Limit("box size", "shortest_box", "a box is {value:g} pixels across; a tower needs {low:g}", low=8),
+    # Stricter than for other families, whose infrared photos are soft by nature.
+    Limit("sharpness", "sharpness", "it is blurred (sharpness {value:.3f}; it needs {low:g})", low=0.09),
+)
+SMOKE = {"steps": 4, "batch": 8}
+STAGES = {
+    "prepare": Stage(NoSettings),
+    "digits": Stage(config.Digits, "tasks.families.tower_digits:digits"),
+    "gan": Stage(
+        config.Gan, "models.tower.paper:gan", {"smoke": SMOKE, "demo": {"steps": 40}, "full": {"steps": 20_000}}
+    ),
+    "encoder": Stage(
+        config.Encoder,
+        "models.tower.paper:encoder",
+        {"smoke": SMOKE, "demo": {"steps": 100}, "full": {"steps": 20_000}},
+    ),
+    "transfer": Stage(
+        config.Transfer,
+        "models.tower.paper:transfer",
+        {
+            "smoke": SMOKE | {"gan_steps": 2, "encoder_steps": 2},
+            "demo": {"gan_steps": 20, "encoder_steps": 40, "steps": 40},
+            "full": {"gan_steps": 10_000, "encoder_steps": 10_000, "steps": 5000},
+        },
+    ),
+    "finetune": Stage(
+        config.Finetune,
+        "models.tower.paper:finetune",
+        {"smoke": SMOKE, "demo": {"steps": 200}, "full": {"steps": 30_000}},
+    ),
+    "modern": Stage(
+        config.Modern,
+        "models.tower.modern:modern",
+        {"smoke": SMOKE, "demo": {"steps": 100, "batch": 16}, "full": {"steps": 10_000, "batch": 64}},
+    ),
+}
+RECIPES = {
+    "paper": Recipe(
+        "finetune",
+        knobs=(Knob("gan", "alpha", choices=(5.0, 10.0, 20.0)), Knob("encoder", "lambda", span=(0.001, 1.0))),
+        trials={"demo": 2, "cpu": 3, "full": 12},
+        notice=PATENT,
+    ),
+    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(2e-4, 3e-3)),)),
+}
+
+
+def _label(delivery: Delivery, name: str) -> str | None:
+    return NAMES.get(delivery.class_name(name))
+
+
+def _unknown(reading: Reading, name: str) -> Reading:
+    return reading.failing("known labels", f"{unknown('label', name, NAMES)} Add other names under intake.labels.")
+
+
+def _by_folder(delivery: Delivery, reading: Reading) -> Reading:
+    """The label and the tower that a photo's folders give, where the sheet gives none."""
+    sample, folders = reading.sample, [delivery.root.name, *folders_of(reading.sample.source)]
+    # The delivery's own name is a class only where none of its folders is.
+    places = [i for i, folder in enumerate(folders) if _label(delivery, folder)]
+    places = [i for i in places if i] or ([] if sample.label or sample.boxes else places)
+    said = {_label(delivery, name) for name in (*(folders[i] for i in places), sample.label) if name}
+    if len(said) > 1 and not sample.boxes:
+        return reading.failing("consistent labels", "its folders and its row in the sheet give it two labels")
+    below = folders[places[-1] + 1 :] if places else []
+    asset = sample.asset or "/".join(f for f in below if f not in SPLIT_NAMES and not NO_ASSET.fullmatch(f))
+    if sample.boxes or said:
+        return reading.having(label="" if sample.boxes else said.pop(), asset=asset)
+    if named := [folder for folder in folders[1:] if folder not in SPLIT_NAMES and not NO_ASSET.fullmatch(folder)]:
+        return _unknown(reading, named[0])
+    return reading.failing("labelled", "it has no label: no class folder, no row in a sheet, and no box")
+
+
+def _crop(pixels: np.ndarray, box: Box) -> np.ndarray:
+    return pixels[math.floor(box.y0) : math.ceil(box.y1), math.floor(box.x0) : math.ceil(box.x1)]
+
+
+class Tower(Family):
+    name = "tower"
+    predictor = "models.tower.predictor:TowerPredictor"
+    stages = STAGES
+    recipes = RECIPES
+    limits = LIMITS
+    least = {"train": 5, "val": 2, "test": 2}
+    metric_names = ("auc", "ap", "accuracy", "recall", "false_alarms")
+    primary = "auc"
+    reads_crops = True
+
+    def read(self, delivery: Delivery) -> list[Reading]:
+        sheets, boxes = Sheets(delivery), BoxLabels(delivery)
+
+        def label(reading: Reading, photo: Photo) -> Reading:
+            reading = sheets.describe(reading)
+            if boxes.has(reading.sample.source):
+                reading = boxes.label(reading, photo)
+            sample = reading.sample
+            if reading.faults:
+                return reading
+            for name in filter(None, (sample.label, *(box.label for box in sample.boxes))):
+                if name not in NAMES and not _label(delivery, name):
+                    return _unknown(reading, name)
+            named = tuple(box._replace(label=NAMES.get(box.label) or box.label) for box in sample.boxes)
+            sides = [side for box in named for side in (box.x1 - box.x0, box.y1 - box.y0)]
+            return _by_folder(
+                delivery, reading.having(boxes=named).measuring(shortest_box=min(sides, default=math.nan))
+            )
+
+        return delivery.read_each(label)
+
+    def classes(self, samples: Sequence[Sample]) -> list[str]:
+        return list(CLASSES)
+
+    def labels(self, sample: Sample) -> list[str]:
+        return [box.label for box in sample.boxes] or [sample.label]
+
+    def pictures(self, photo: Photo, boxes: Sequence[Box]) -> list[np.ndarray]:
+        pixels = photo.pixels
+        return [_crop(pixels, box).copy() for box in boxes] or [pixels]
+
+    def pack(self, sample: Sample, folder: Path, classes: Sequence[str], config: Any) -> Iterator[Arrays]:
+        for crop, label in zip(self.test_pictures(sample, folder), self.labels(sample), strict=True):
+            anomalous = np.array(label == ANOMALOUS)
+            yield {"crop": square(crop, SIDE), "thumbnail": square(crop, THUMBNAIL_SIDE), "anomalous": anomalous}
+
+    def score(
+        self, sample: Sample, pictures: Sequence[np.ndarray], answers: Sequence[Any], preview: Path | None
+    ) -> list[Scored]:
+        rows = []
+        for part, (label, verdict) in enumerate(zip(self.labels(sample), answers, strict=True)):
+            truth = label == ANOMALOUS
+            loss = -math.log(max(verdict.score if truth else 1 - verdict.score, 1e-12))
+            rows.append(
+                Scored(loss, {"truth": truth, "score": verdict.score, "alarm": verdict.anomalous, "part": part})
+            )
+        return rows
+
+    def metric(self, name: str, rows: Sequence[Values]) -> float:
+        truth = np.array([row["truth"] for row in rows], bool)
+        if name in ("auc", "ap"):
+            scores = np.array([row["score"] for row in rows])
+            if truth.all() or not truth.any():
+                return math.nan
+            return separation(scores, truth) if name == "auc" else tower_figures.average_precision(scores, truth)
+        alarm = np.array([row["alarm"] for row in rows], bool)
+        counted = {"accuracy": alarm == truth, "recall": alarm[truth], "false_alarms": alarm[~truth]}[name]
+        return float(counted.mean()) if counted.size else math.nan
+
+    def curves(self, rows: Sequence[Values]) -> list[Curve]:
+        return tower_figures.curves(rows)
+
+    def draw_scores(self, rows: Sequence[Values], out: Path) -> None:
+        tower_figures.draw_scores(rows, out)
+
+    def draw_data(self, pack: Path, out: Path) -> None:
+        tower_figures.draw_crops(pack, out)
+
+    def picture(self, sample: Sample, folder: Path, row: Values, preview: Path) -> Image:
+        return fromarray(square(self.test_pictures(sample, folder)[row["part"]], 256))
+
+    def caption(self, row: Values) -> str:
+        outcome = "right" if row["alarm"] == row["truth"] else "wrong"
+        return f"{CLASSES[row['truth']]}, scored {row['score']:.3f}: {outcome}"
+
+    def record(self, photo: Photo, boxes: Sequence[Box], answers: Sequence[Any], name: str, out: Path) -> Values:
+        """A photo with boxes scores as its worst tower does."""
+        towers = [{"box": box.corners, **vars(verdict)} for box, verdict in zip(boxes, answers, strict=False)]
+        return vars(max(answers, key=lambda verdict: verdict.score)) | ({"boxes": towers} if towers else {})
+
+    def is_finding(self, record: Values) -> bool:
+        return bool(record["anomalous"])

@@ -1,0 +1,151 @@
+"""A delivery's files, and what each photo in it turned out to be."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from tasks.errors import UsageError
+from tasks.intake.measures import SIDE, measure
+from tasks.intake.photos import Photo, PhotoError, decode
+from tasks.intake.samples import Sample
+from tasks.names import fold
+from tasks.progress import each
+from tasks.store import digest
+
+PHOTO_TYPES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+UNREAD_TYPES = {".dng", ".heic", ".heif", ".avif", ".gif", ".raw", ".arw", ".cr2", ".cr3", ".nef"}
+LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir"}
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("val", "valid", "validation"), "val"
+)
+MOST_FILES = 2_000_000
+MOST_PHOTO_BYTES = 2**30
+
+
+def folders_of(path: str) -> list[str]:
+    return [fold(part) for part in path.split("/")[:-1]]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A photo as it was read. Its sample is only partly filled where there is a fault."""
+
+    sample: Sample
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """Why it cannot be used, by the name of the expectation that it fails."""
+    repairs: tuple[str, ...] = ()
+    measures: Mapping[str, float] = field(default_factory=dict)
+    """The family's own, for its limits."""
+
+    def failing(self, expectation: str, reason: str) -> "Reading":
+        return replace(self, faults={expectation: reason, **self.faults})
+
+    def measuring(self, **measures: float) -> "Reading":
+        return replace(self, measures={**self.measures, **measures})
+
+    def having(self, *repairs: str, **fields: Any) -> "Reading":
+        return replace(self, sample=replace(self.sample, **fields), repairs=self.repairs + repairs)
+
+
+class Delivery:
+    """A folder, or one photo with what lies beside it. Nothing outside it is ever opened."""
+
+    def __init__(self, path: Path, renames: Mapping[str, str] | None = None, skip: Path | None = None) -> None:
+        if not path.exists():
+            raise UsageError(f"{path} does not exist.")
+        path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
+        self.root = path if path.is_dir() else path.parent
+        self.files: dict[str, Path] = {}
+        """By path in the delivery, with `/`."""
+        self.notes: list[str] = []
+        self.label_files: set[str] = set()
+        """Those that a reader took labels from."""
+        self._renames = {fold(old): fold(new) for old, new in (renames or {}).items()}
+        self._outside: set[str] = set()
+        self._walk(path.is_dir(), skip)
+        self.photos = [name for name in self._photos() if path.is_dir() or self.files[name] == path]
+        if not self.photos:
+            raise UsageError(
+                f"{path} {'holds no' if path.is_dir() else 'is not a'} JPEG, PNG, TIFF, BMP or WebP photo."
+            )
+
+    def _walk(self, deep: bool, skip: Path | None) -> None:
+        waiting = [(self.root, "")]
+        while waiting:
+            folder, prefix = waiting.pop()
+            for entry in os.scandir(folder):
+                if entry.name.startswith((".", "~$")) or entry.name.casefold() in LITTER:
+                    continue
+                name, path = prefix + os.fsencode(entry.name).decode(errors="backslashreplace"), folder / entry.name
+                if entry.is_symlink() and not (entry.is_file() and path.resolve().is_relative_to(self.root)):
+                    self._outside.add(name)
+                    self.files[name] = path
+                    self.notes.append(f"{name} is a link to a folder or out of the delivery, and was not followed.")
+                elif entry.is_file():
+                    self.files[name] = path
+                elif entry.is_dir() and deep and path != skip:
+                    waiting.append((path, f"{name}/"))
+            if len(self.files) > MOST_FILES:
+                raise UsageError(f"{self.root} holds more than the limit of {MOST_FILES:,} files. Deliver it in parts.")
+        self.files = dict(sorted(self.files.items()))
+        self.notes.sort()
+
+    def _photos(self) -> list[str]:
+        """Raw files and other types that cannot be read count too, unless a readable twin lies beside them."""
+        parts = {name: os.path.splitext(name) for name in self.files}  # noqa: PTH122 (ten times as fast)
+        readable = {stem for stem, suffix in parts.values() if suffix.lower() in PHOTO_TYPES}
+        return [
+            name
+            for name, (stem, suffix) in parts.items()
+            if suffix.lower() in PHOTO_TYPES or (suffix.lower() in UNREAD_TYPES and stem not in readable)
+        ]
+
+    def named(self, *suffixes: str) -> list[str]:
+        return [name for name in self.files if name.lower().endswith(suffixes) and name not in self._outside]
+
+    def class_name(self, text: str) -> str:
+        return self._renames.get(fold(text), fold(text))
+
+    def content(self, name: str) -> bytes:
+        if name in self._outside:
+            raise PhotoError("it is a link that leads out of the delivery")
+        if PurePosixPath(name).suffix.lower() in UNREAD_TYPES:
+            raise PhotoError("this type of photo is not read; save it as JPEG, PNG or TIFF")
+        try:
+            if self.files[name].stat().st_size > MOST_PHOTO_BYTES:
+                raise PhotoError("it is larger than the limit of 1 GiB")
+            return self.files[name].read_bytes()
+        except OSError as error:
+            raise PhotoError(f"it cannot be read ({error.strerror})") from error
+
+    def examine(self, name: str, at_least: int | None = SIDE) -> tuple[Reading, Photo | None]:
+        given = {SPLIT_NAMES[folder] for folder in folders_of(name) if folder in SPLIT_NAMES}
+        try:
+            content = self.content(name)
+            photo = decode(content, at_least)
+        except PhotoError as error:
+            return Reading(Sample(source=name), {"decodable": str(error)}), None
+        sample = Sample(
+            source=name,
+            sha256=digest(content),
+            split=given.pop() if len(given) == 1 else "",
+            width=photo.width,
+            height=photo.height,
+            scaling=photo.scaling,
+            camera=photo.camera,
+            taken=photo.taken,
+            position=photo.position,
+            **vars(measure(photo.image)),
+        )
+        return Reading(sample), photo
+
+    def read_each(self, label: Callable[[Reading, Photo], Reading]) -> list[Reading]:
+        """Examine every photo, and have those that decode labelled."""
+
+        def read(name: str) -> Reading:
+            reading, photo = self.examine(name)
+            return label(reading, photo) if photo else reading
+
+        return list(each("Checking photos", read, self.photos))

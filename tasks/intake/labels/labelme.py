@@ -1,0 +1,33 @@
+"""LabelMe: a JSON file of shapes for each photo. Each shape becomes the box round it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tasks.documents import DocumentError
+from tasks.intake.labels.marks import Marks, around, class_text, declared_size, number
+from tasks.intake.samples import Box
+
+
+def is_labelme(content: object) -> bool:
+    return isinstance(content, Mapping) and "shapes" in content
+
+
+def _box(shape: object) -> Box:
+    points = shape.get("points") if isinstance(shape, Mapping) else None
+    if not isinstance(shape, Mapping) or not isinstance(points, list):
+        raise DocumentError("a shape has no list of points")
+    if not all(isinstance(point, list) and len(point) == 2 for point in points):
+        raise DocumentError("a shape's points should be pairs of numbers")
+    xs, ys = ([number(point[axis], "a point") for point in points] for axis in (0, 1))
+    if shape.get("shape_type") == "circle" and len(points) == 2:
+        radius = math.hypot(xs[1] - xs[0], ys[1] - ys[0])
+        xs, ys = [xs[0] - radius, xs[0] + radius], [ys[0] - radius, ys[0] + radius]
+    return around(class_text(shape.get("label")), xs, ys)
+
+
+def read_labelme(content: Mapping[str, Any]) -> Marks:
+    if not isinstance(content["shapes"], list):
+        raise DocumentError("`shapes` should be a list")
+    size = declared_size(content.get("imageWidth"), content.get("imageHeight"))
+    return Marks("LabelMe", tuple(map(_box, content["shapes"])), size)

@@ -1,0 +1,46 @@
+"""What a label file says about one photo, before the photo has been seen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tasks.documents import DocumentError
+from tasks.intake.samples import Box
+
+
+@dataclass(frozen=True)
+class Marks:
+    format: str
+    boxes: tuple[Box, ...]
+    size: tuple[float, float] | None = None
+    """The size that the labeller saw, if the file says."""
+    relative: bool = False
+    """Whether corners are shares of the photo's size."""
+
+
+def number(value: object, what: str) -> float:
+    try:
+        parsed = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        parsed = math.nan
+    if not math.isfinite(parsed) or isinstance(value, bool):
+        raise DocumentError(f"{what} is missing" if value is None else f"{what} is {value!r:.40}, which is no number")
+    return parsed
+
+
+def declared_size(width: object, height: object) -> tuple[float, float] | None:
+    """Tools write zero or nothing when they do not know."""
+    size = number(width or 0, "the width"), number(height or 0, "the height")
+    return size if min(size) > 0 else None
+
+
+def class_text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise DocumentError("a box has no class name")
+    return str(value).encode(errors="replace").decode()
+
+
+def around(label: str, xs: Sequence[float], ys: Sequence[float]) -> Box:
+    if not xs or not ys:
+        raise DocumentError(f"a shape of class {label!r} has no points")
+    return Box(label, min(xs), min(ys), max(xs), max(ys))

@@ -1,0 +1,92 @@
+"""The manifest: a Parquet row for each sample, with GPS positions in a side table."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tasks.errors import UsageError
+from tasks.intake.samples import Box, Sample
+from tasks.store import value_digest
+
+FORMAT = b"1"
+MANIFEST = "manifest.parquet"
+POSITIONS = "positions.parquet"
+SHORTEST_DIGEST = 8
+
+_BOX = pa.struct([("label", pa.string()), *((corner, pa.float64()) for corner in Box._fields[1:])])
+_COLUMNS = {
+    **dict.fromkeys(("sha256", "source", "batch", "group", "split", "asset", "label"), pa.string()),
+    "boxes": pa.list_(_BOX),
+    "slices": pa.map_(pa.string(), pa.string()),
+    **dict.fromkeys(("clean_source", "clean_sha256"), pa.string()),
+    **dict.fromkeys(("shift_x", "shift_y", "width", "height"), pa.int32()),
+    **dict.fromkeys(("brightness", "contrast", "sharpness", "taken"), pa.float64()),
+    "fingerprint": pa.binary(),
+    **dict.fromkeys(("scaling", "camera", "withdrawn"), pa.string()),
+    "erased": pa.bool_(),
+}
+_POSITION_COLUMNS = {"sha256": pa.string(), "latitude": pa.float64(), "longitude": pa.float64()}
+
+
+def _encode(columns: dict[str, list[object]], types: dict[str, pa.DataType]) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns, pa.schema(types, {b"format": FORMAT})), sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
+
+
+def _table(content: bytes) -> pa.Table:
+    table = pq.ParquetFile(pa.BufferReader(content)).read()
+    if table.schema.metadata[b"format"] != FORMAT:
+        raise UsageError("This manifest was written by a newer Linewarden. Upgrade to read it.")
+    return table
+
+
+def encode_manifest(samples: Sequence[Sample]) -> bytes:
+    return _encode({name: [getattr(sample, name) for sample in samples] for name in _COLUMNS}, _COLUMNS)
+
+
+def encode_positions(samples: Sequence[Sample]) -> bytes:
+    rows = [(sample.sha256, *sample.position) for sample in samples if sample.position]
+    return _encode({name: [row[i] for row in rows] for i, name in enumerate(_POSITION_COLUMNS)}, _POSITION_COLUMNS)
+
+
+def _samples(table: pa.Table, positions: dict[str, tuple[float, float]]) -> list[Sample]:
+    samples = []
+    for batch in table.to_batches(4096):
+        for row in batch.to_pylist():
+            row.update(boxes=tuple(Box(**box) for box in row["boxes"]), slices=tuple(row["slices"]))
+            samples.append(Sample(**row, position=positions.get(row["sha256"])))
+    return samples
+
+
+def decode_manifest(manifest: bytes, positions: bytes | None = None) -> list[Sample]:
+    places = _table(positions).to_pylist() if positions else []
+    return _samples(_table(manifest), {row["sha256"]: (row["latitude"], row["longitude"]) for row in places})
+
+
+def read_manifest(folder: Path) -> list[Sample]:
+    return decode_manifest((folder / MANIFEST).read_bytes())
+
+
+def matching(manifest: bytes, *keys: str) -> list[Sample]:
+    """The samples that came in a batch of one of these names, or have a photo with such a digest or start of one."""
+    table, whole = _table(manifest), pa.array(keys, pa.string())
+    found = pc.is_in(table["batch"], whole)
+    for column in ("sha256", "clean_sha256"):
+        found = pc.or_(found, pc.is_in(table[column], whole))
+        for start in (key for key in keys if SHORTEST_DIGEST <= len(key) < 64):
+            found = pc.or_(found, pc.starts_with(table[column], start))
+    return _samples(table.filter(found), {})
+
+
+def in_split(samples: Iterable[Sample], split: str) -> list[Sample]:
+    """In order of digest, so that the order of deliveries does not matter."""
+    return sorted((s for s in samples if s.split == split and not s.withdrawn), key=lambda sample: sample.sha256)
+
+
+def split_digest(samples: Iterable[Sample], split: str) -> str:
+    """Changes just when the split's photos, labels, groups or slices do."""
+    return value_digest([(s.sha256, s.teaching, s.group, s.slices) for s in in_split(samples, split)])

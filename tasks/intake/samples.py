@@ -1,0 +1,91 @@
+"""A sample: one photo, or one pair, with its labels."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from tasks.errors import DataError
+from tasks.intake.photos import Photo, PhotoError, decode
+from tasks.store import digest
+
+SPLITS = ("train", "val", "test")
+NAME_DIGITS = 24
+HELD = "held"
+"""The split of a photo that would join two others. Nothing uses it."""
+
+
+class Box(NamedTuple):
+    """In pixels of the upright photo."""
+
+    label: str
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    @property
+    def corners(self) -> list[float]:
+        return [self.x0, self.y0, self.x1, self.y1]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sample:
+    source: str
+    """Its path in the delivery."""
+    sha256: str = ""
+    batch: str = ""
+    group: str = ""
+    split: str = ""
+    asset: str = ""
+    """The tower that it shows, where the delivery says."""
+    label: str = ""
+    boxes: tuple[Box, ...] = ()
+    slices: tuple[tuple[str, str], ...] = ()
+    clean_source: str = ""
+    clean_sha256: str = ""
+    shift_x: int = 0
+    shift_y: int = 0
+    """Where the rainy photo's corner lies in its clean partner."""
+    width: int = 0
+    height: int = 0
+    brightness: float = 0.0
+    contrast: float = 0.0
+    sharpness: float = 0.0
+    fingerprint: bytes = b""
+    scaling: str = ""
+    camera: str = ""
+    taken: float | None = None
+    position: tuple[float, float] | None = None
+    withdrawn: str = ""
+    """The reason, if it was withdrawn. Its row stays, so that its group keeps its split."""
+    erased: bool = False
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The sample's files in its family's data folder, by digest."""
+        sources = {self.sha256: self.source} | ({self.clean_sha256: self.clean_source} if self.clean_sha256 else {})
+        return {sha: stored_name(self.batch, sha, source) for sha, source in sources.items()}
+
+    @property
+    def teaching(self) -> tuple[object, ...]:
+        """All that a corrected delivery can change about what the photo means."""
+        return self.label, self.boxes, self.clean_sha256
+
+    def photo(self, folder: Path, sha256: str = "") -> Photo:
+        """The photo, or by its digest the clean partner, from the data folder or, before ingest, from the delivery."""
+        sha256 = sha256 or self.sha256
+        source = self.source if sha256 == self.sha256 else self.clean_source
+        path = folder / (self.files[sha256] if self.batch else source)
+        if not path.is_file() or digest(content := path.read_bytes()) != sha256:
+            raise DataError(
+                f"{path} ({source}) is missing, or changed after it was checked. `dvc checkout` restores it."
+            )
+        try:
+            return decode(content)
+        except PhotoError as error:
+            raise DataError(f"{path} ({source}): {error}") from error
+
+
+def stored_name(batch: str, sha256: str, source: str) -> str:
+    """Named by content, so that `DJI_0001.JPG` from two flights never collide."""
+    return f"batches/{batch}/{sha256[:NAME_DIGITS]}{PurePosixPath(source).suffix.lower()}"

@@ -1,0 +1,104 @@
+"""Back from a model to what made it, forward from a photo to the models that it touched, and between two versions."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from tasks.errors import UsageError
+from tasks.promotion.history import FamilyHistory, History, Version
+from tasks.promotion.ledger import Entry
+from tasks.promotion.records import DataChange, Decision, GateReport, Registration
+from tasks.workspace import Workspace
+
+
+class Act(BaseModel):
+    """Who wrote a ledger entry, and when."""
+
+    entry: int
+    time: str
+    actor: str
+    signed: bool
+
+
+class DataEvent(Act):
+    action: str
+    summary: str
+    batch: str | None
+    reason: str | None
+    quarantined: dict[str, str | None]
+    drift: list[str]
+
+
+class GateEvent(Act, GateReport):
+    pass
+
+
+class DecisionEvent(Act, Decision):
+    pass
+
+
+class Lineage(Registration):
+    family: str
+    state: str
+    registered: Act
+    manifest_sha256: str
+    photos: dict[str, int]
+    data: list[DataEvent]
+    gates: list[GateEvent]
+    decisions: list[DecisionEvent]
+    approved_by: str | None
+    """All approvers, where there were several."""
+    self_approved: bool
+
+
+def _act(entry: Entry[Any]) -> dict[str, Any]:
+    return {"entry": entry.number, "time": entry.time, "actor": entry.actor, "signed": bool(entry.signature)}
+
+
+def _data_event(workspace: Workspace, entry: Entry[DataChange]) -> DataEvent:
+    report = json.loads(workspace.store.get(entry.record.report)) if entry.record.report else {}
+    quarantined = {file["path"]: file["reason"] for file in report.get("files", []) if file["status"] == "quarantined"}
+    return DataEvent(**_act(entry), **dict(entry.record), quarantined=quarantined, drift=report.get("drift", []))
+
+
+def lineage(workspace: Workspace, history: FamilyHistory, version: Version) -> Lineage:
+    data = history.data_at(version.model.data_entry)
+    promoted = any(not entry.record.awaits_more for entry in version.approvals)
+    return Lineage(
+        **dict(version.model.model_copy(update={"authors": tuple(version.authors)})),
+        family=history.name,
+        state=version.state,
+        registered=Act(**_act(version.registration)),
+        manifest_sha256=data.manifest,
+        photos=data.counts,
+        data=[_data_event(workspace, entry) for entry in history.data if entry.number <= version.model.data_entry],
+        gates=[GateEvent(**_act(entry), **dict(entry.record)) for entry in version.gates],
+        decisions=[DecisionEvent(**_act(entry), **dict(entry.record)) for entry in version.decisions],
+        approved_by=", ".join(entry.actor for entry in version.approvals) if promoted else None,
+        self_approved=version.self_approved,
+    )
+
+
+def moment(text: str) -> tuple[datetime, bool]:
+    """The time, and whether it was taken as local because it named no zone."""
+    try:
+        time = datetime.fromisoformat(text.strip())
+    except ValueError as error:
+        raise UsageError(f"--at {text!r} is not a time such as 2027-03-01 or 2027-03-01T14:30+08:00.") from error
+    return time.astimezone() if time.tzinfo is None else time, time.tzinfo is None
+
+
+def champion_at(history: History, family: str, time: datetime) -> int | None:
+    later = (index for index, entry in enumerate(history.entries) if datetime.fromisoformat(entry.time) > time)
+    return History(history.entries[: next(later, None)])[family].champion
+
+
+def model_behind(history: History, finding: str) -> tuple[str, int]:
+    """The family and version whose digest a line of a report names, in JSON or CSV."""
+    for family in history.families.values():
+        for number, version in family.versions.items():
+            if version.model.model_sha256 in finding:
+                return family.name, number
+    raise UsageError("That line names no model of this workspace. Give the whole line, with its model_sha256.")

@@ -1,0 +1,96 @@
+"""The generated files that the stages read.
+
+`run.yaml` holds each family's latest flags and the stages in use, `tuned.yaml` the winners of tuning, and `plan.yaml`
+every stage's full settings with a digest of its code. A stage reruns only when its own part of the plan changes.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tasks.code import handling_digest, training_digest
+from tasks.documents import dump_yaml
+from tasks.families import family_named
+from tasks.family import Family
+from tasks.graph import PREPARE, Node, leading_to, stage_names
+from tasks.settings.checking import FORMAT, load
+from tasks.settings.params import Flags, Params, load_params
+from tasks.store import write_whole
+from tasks.workspace import GRAPH, PLAN, RUN, SHIPPED, TUNED, Workspace
+
+StagePlan = dict[str, Any]
+
+
+def _read(workspace: Workspace, name: str) -> dict[str, Any]:
+    return load(workspace.root / name) if (workspace.root / name).exists() else {}
+
+
+def _write(workspace: Workspace, name: str, content: Mapping[str, Any]) -> None:
+    heading = "Written by Linewarden. Settings go in params.yaml."
+    write_whole(workspace.root / name, dump_yaml({"format": FORMAT, **content}, heading))
+
+
+def flags_by_family(workspace: Workspace) -> dict[str, Flags]:
+    """For each family with data, the flags of its latest run."""
+    return _read(workspace, RUN).get("flags", {})
+
+
+def params_of(workspace: Workspace, family: Family) -> Params:
+    return load_params(workspace.root, flags_by_family(workspace)[family.name])
+
+
+def recipe_stages(family: Family, recipe: str) -> list[Node]:
+    return leading_to(family.name, family.recipes[recipe].final)
+
+
+def tuned_stages(family: Family, recipe: str) -> list[Node]:
+    """Those with a knob, and those that follow from one. The rest are shared by all trials."""
+    touched, stages = {knob.stage for knob in family.recipes[recipe].knobs}, recipe_stages(family, recipe)
+    for node in stages:
+        touched |= {node.name} if node.after & touched else set()
+    return [node for node in stages if node.name in touched]
+
+
+def refresh_generated(workspace: Workspace, new_flags: Mapping[str, Flags] | None = None) -> None:
+    """Bring `dvc.yaml` and `run.yaml` up to date with the installed code, the settings and these families' flags."""
+    flags = flags_by_family(workspace) | {name: dict(given) for name, given in (new_flags or {}).items()}
+    users: dict[str, list[str]] = {stage: [] for stage in stage_names()}
+    for family in map(family_named, sorted(flags)):
+        recipes = load_params(workspace.root, flags[family.name]).recipes(family)
+        for stage in {node.name for recipe in recipes for node in recipe_stages(family, recipe)}:
+            users[stage].append(family.name)
+    write_whole(workspace.root / GRAPH, (SHIPPED / GRAPH).read_bytes())
+    _write(workspace, RUN, {"flags": flags, "stages": users})
+    _write(workspace, TUNED, _read(workspace, TUNED))
+
+
+def winner(workspace: Workspace, family: Family, recipe: str, preset: str) -> dict[str, Any]:
+    """The standing result of tuning: its `study`, `trial`, and `values` by knob."""
+    return _read(workspace, TUNED).get(family.name, {}).get(recipe, {}).get(preset, {})
+
+
+def set_winner(workspace: Workspace, family: Family, recipe: str, preset: str, result: Mapping[str, Any]) -> None:
+    tuned = _read(workspace, TUNED)
+    tuned.setdefault(family.name, {}).setdefault(recipe, {})[preset] = dict(result)
+    _write(workspace, TUNED, tuned)
+
+
+def stage_plan(family: Family, stage: str, params: Params, knobs: Mapping[str, float]) -> StagePlan:
+    tuned = {name.partition(".")[2]: value for name, value in knobs.items() if name.startswith(f"{stage}.")}
+    settings = params.values(family, stage, tuned)
+    code = training_digest(family) if family.stages[stage].function.startswith("models.") else handling_digest(family)
+    return {"settings": settings, "code": code[:16]} | ({} if stage == PREPARE else {"seed": params.general.seed})
+
+
+def write_plan(workspace: Workspace) -> None:
+    plan: dict[str, dict[str, StagePlan]] = {}
+    for family in map(family_named, flags_by_family(workspace)):
+        params = params_of(workspace, family)
+        knobs: dict[str, float] = {}
+        for recipe in family.recipes:
+            knobs |= winner(workspace, family, recipe, params.general.preset).get("values", {})
+        plan[family.name] = {stage: stage_plan(family, stage, params, knobs) for stage in family.stages}
+    _write(workspace, PLAN, plan)
+
+
+def planned(workspace: Workspace, family: Family) -> dict[str, StagePlan]:
+    return _read(workspace, PLAN).get(family.name, {})

@@ -1,0 +1,57 @@
+"""What long steps tell the person who waits. It all goes to standard error."""
+
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+LOG_SECONDS = 30
+WORKERS = min(os.cpu_count() or 1, 8)
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def harmless(text: str) -> str:
+    """A file name or a reason cannot steer the terminal that shows it."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]", "\ufffd", text)
+
+
+def say(text: str) -> None:
+    console.print(harmless(text), soft_wrap=True)
+
+
+@contextmanager
+def bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of (done, total). Away from a terminal it writes a line now and then, for logs."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task, logged_at = progress.add_task(label, total=None), time.monotonic()
+
+        def advance(done: int, total: int) -> None:
+            nonlocal logged_at
+            progress.update(task, completed=done, total=total)
+            if not console.is_terminal and time.monotonic() - logged_at > LOG_SECONDS:
+                logged_at = time.monotonic()
+                say(f"{label}: {done} of {total}, {progress.tasks[0].time_remaining or 0:.0f} s left")
+
+        yield advance
+
+
+def each(label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Results in order, from threads that run only a little ahead, so that memory does not grow with the items."""
+    with bar(label) as advance, ThreadPoolExecutor(WORKERS) as pool:
+        ahead: deque[Future[Result]] = deque(pool.submit(work, item) for item in items[:WORKERS])
+        for done in range(len(items)):
+            if done + WORKERS < len(items):
+                ahead.append(pool.submit(work, items[done + WORKERS]))
+            yield ahead.popleft().result()
+            advance(done + 1, len(items))

@@ -1,0 +1,168 @@
+"""Approve, reject and roll back. Each checks what it binds in the step that writes it to the ledger."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tasks.errors import Refused, ServiceError, UsageError
+from tasks.progress import say
+from tasks.promotion.history import FamilyHistory, History, Version
+from tasks.promotion.ledger import Entry, Ledger
+from tasks.promotion.records import Decision, GateReport
+from tasks.promotion.reviewers import signer
+from tasks.settings.policy import Policy, load_policy
+from tasks.workspace import GATES, Workspace
+
+PREVIOUS = -1
+
+
+def what_moved(history: FamilyHistory, report: GateReport, policy: Policy) -> list[str]:
+    """What has changed since a gate report was made, and so voids it."""
+    then, now = report.champion or "none", history.champion or "none"
+    moves = {
+        "the test photos or their labels changed": report.test != history.data[-1].record.splits["test"],
+        f"the policy in {GATES} changed": report.policy != policy.of(history.name).model_dump(mode="json"),
+        f"the champion changed from {then} to {now}": then != now and history.champion != report.version,
+    }
+    return [move for move, moved in moves.items() if moved]
+
+
+def _require_challenger(history: FamilyHistory, version: Version) -> None:
+    number = version.model.version
+    if number == history.challenger:
+        return
+    name, again = f"{history.name} {number}", f"`linewarden gate {history.name} {number}`"
+    if version.state == "champion":
+        raise Refused(f"{name} is already the champion. `linewarden rollback` takes a champion down.")
+    if version.state == "failed gates" and version.report:
+        failed = " ".join(gate.reason for gate in version.report.gates if not gate.passed)
+        raise Refused(f"{name} failed its gates, so it is not up for a decision. {failed}")
+    raise Refused(f"{name} is not the challenger ({version.state}). Run {again} to put it forward.")
+
+
+def approval(workspace: Workspace, history: History, family: str, number: int, reason: str) -> Decision:
+    """The approval that this actor could give now; or Refused, with why not."""
+    standing, policy = history[family], load_policy(workspace.root)
+    version = standing.version(number)
+    _require_challenger(standing, version)
+    if moved := what_moved(standing, version.gates[-1].record, policy):
+        raise Refused(
+            f"The gate report of {family} {number} no longer holds: {', and '.join(moved)}. "
+            f"Run `linewarden gate {family} {number}`."
+        )
+    workspace.store.model(version.model.model_sha256)
+    is_author = workspace.actor in version.authors
+    if is_author and not policy.approval.self_approval:
+        raise Refused(
+            f"{workspace.actor} is an author of {family} {number}, so someone else must approve it. "
+            f"If you work alone, set `self_approval: true` in {GATES}."
+        )
+    if policy.approval.approvals > 1 and not history.keys:
+        raise Refused(f"{GATES} asks for several people, which only keys can show. Run `linewarden reviewers add`.")
+    # A removed reviewer's pending approval no longer counts.
+    others = {entry.actor for entry in version.approvals if entry.signature and entry.actor in history.keys}
+    enough = len(others | {workspace.actor}) >= policy.approval.approvals
+    if workspace.actor in others and not enough:
+        raise Refused(f"{workspace.actor} has already approved {family} {number}. It waits for another person.")
+    return Decision(
+        action="approve",
+        version=number,
+        reason=reason,
+        model_sha256=version.model.model_sha256,
+        gate_report=version.gates[-1].hash,
+        champion=standing.champion,
+        self_approved=is_author,
+        awaits_more=not enough,
+    )
+
+
+def _record(
+    workspace: Workspace, family: str, reason: str, key: Path | None, decide: Callable[[History], Decision]
+) -> Entry[Decision]:
+    if not reason.strip():
+        raise UsageError("A decision needs a reason.")
+    ledger = Ledger(workspace)
+    entry = ledger.append(family, lambda entries: decide(History(entries)), signer(workspace, key))
+    ledger.commit_head(f"{entry.record.action.title()} {family} {entry.record.version or 'to no champion'}")
+
+    from tasks.registry.mirror import mirror
+
+    try:
+        mirror(workspace, since=entry.number)
+    except ServiceError as error:
+        say(f"The decision stands, but MLflow does not show it until the next command that writes. {error}")
+    return entry
+
+
+def approve(
+    workspace: Workspace, family: str, number: int, reason: str, key: Path | None = None, seen: str | None = None
+) -> Entry[Decision]:
+    """`seen` is the hash of the gate report that the reviewer had before them, where that is known."""
+
+    def decide(history: History) -> Decision:
+        decision = approval(workspace, history, family, number, reason.strip())
+        if seen is not None and seen != decision.gate_report:
+            raise Refused(f"{family} {number} was gated again after you opened it. Read the new report first.")
+        return decision
+
+    return _record(workspace, family, reason, key, decide)
+
+
+def reject(workspace: Workspace, family: str, number: int, reason: str, key: Path | None = None) -> Entry[Decision]:
+    def decide(history: History) -> Decision:
+        version = history[family].version(number)
+        _require_challenger(history[family], version)
+        return Decision(
+            action="reject",
+            version=number,
+            reason=reason.strip(),
+            model_sha256=version.model.model_sha256,
+            gate_report=version.gates[-1].hash,
+            champion=history[family].champion,
+        )
+
+    return _record(workspace, family, reason, key, decide)
+
+
+def rollback(
+    workspace: Workspace,
+    family: str,
+    reason: str,
+    to: int | None = PREVIOUS,
+    key: Path | None = None,
+    seen: int | None = None,
+) -> Entry[Decision]:
+    """Take the champion down, for the previous one, an earlier one or none. `seen` is the champion that was meant."""
+
+    def decide(history: History) -> Decision:
+        standing = history[family]
+        if standing.champion is None and to in (PREVIOUS, None):
+            raise Refused(f"{family} has no champion to roll back.")
+        if seen is not None and seen != standing.champion:
+            raise Refused(f"The champion of {family} is no longer version {seen}. Look again before rolling back.")
+        if to == PREVIOUS and not standing.former:
+            raise Refused(f"{family} has no earlier champion. `--to none` leaves it without one.")
+        target = standing.former[-1] if to == PREVIOUS else to
+        model = None if target is None else standing.version(target).model.model_sha256
+        if model and target not in standing.former:
+            state = standing.version(target).state
+            raise Refused(f"{family} {target} is not a former champion ({state}). It must be gated and approved.")
+        if model:
+            workspace.store.model(model)
+        return Decision(
+            action="rollback",
+            version=target,
+            reason=reason.strip(),
+            model_sha256=model,
+            gate_report=None,
+            champion=standing.champion,
+        )
+
+    return _record(workspace, family, reason, key, decide)
+
+
+def rollback_target(text: str | None) -> int | None:
+    if text is None:
+        return PREVIOUS
+    if text.casefold() != "none" and not (text.isdecimal() and int(text)):
+        raise UsageError(f"A rollback goes to a version's number or to `none`, not to {text!r}.")
+    return int(text) if text.isdecimal() else None

@@ -1,0 +1,118 @@
+"""The gates, written once for all families. Each says in a sentence why it passed or failed, and fails closed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from tasks.family import Family
+from tasks.intake.copies import near_copies
+from tasks.intake.samples import Sample
+from tasks.promotion.bootstrap import CONFIDENCE, bounds, resampled
+from tasks.promotion.records import Comparison, Gate, Metrics, Slice
+from tasks.scoring import Row, finite, metrics_of
+from tasks.settings.policy import FamilyPolicy
+
+MOST_SLICES = 60
+INTERVAL_RESAMPLES = 200
+
+
+def _bound(name: str, subject: str, value: float | None, bound: float, *, floor: bool = True) -> Gate:
+    kind = "floor" if floor else "ceiling"
+    if value is None:
+        return Gate(name=name, passed=False, bound=bound, reason=f"{subject} could not be measured.")
+    passed = value >= bound if floor else value <= bound
+    relation = "meets" if passed else "is below" if floor else "is above"
+    reason = f"{subject} of {value:.4f} {relation} the {kind} of {bound:g}."
+    return Gate(name=name, passed=passed, reason=reason, value=value, bound=bound)
+
+
+def metric_gates(family: Family, rows: Sequence[Row], metrics: Metrics, policy: FamilyPolicy) -> Iterator[Gate]:
+    for limits, floor in ((policy.floors, True), (policy.ceilings, False)):
+        for name, bound in limits.items():
+            gate = _bound(name, name, metrics.get(name), bound, floor=floor)
+            if gate.value is not None:
+                spread = resampled(lambda drawn: family.metric(name, drawn), rows, resamples=INTERVAL_RESAMPLES)  # noqa: B023
+                gate = gate.model_copy(update={"interval": bounds(spread[:, 0])})
+            yield gate
+
+
+def size_gate(rows: Sequence[Row], policy: FamilyPolicy) -> Gate:
+    groups = len({row.group for row in rows})
+    return Gate(
+        name="test size",
+        passed=len(rows) >= policy.least_samples and groups >= policy.least_groups,
+        reason=f"The test set has {len(rows)} samples in {groups} groups; "
+        f"the policy asks for {policy.least_samples} in {policy.least_groups}.",
+    )
+
+
+def _by_slice(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    parts = defaultdict(list)
+    for row in rows:
+        for name in row.slices:
+            parts[name].append(row)
+    return parts
+
+
+def slices(family: Family, rows: Sequence[Row], champion: Sequence[Row], named: Sequence[str] = ()) -> list[Slice]:
+    """The largest parts of the test set, and those that are `named`."""
+    parts, theirs = _by_slice(rows), _by_slice(champion)
+    largest = sorted((name for name in parts if len(parts[name]) < len(rows)), key=lambda name: -len(parts[name]))
+    return [
+        Slice(
+            name=name,
+            samples=len(parts[name]),
+            groups=len({row.group for row in parts[name]}),
+            metrics=metrics_of(family, parts[name]),
+            champion=finite(family.metric(family.primary, [r.values for r in theirs[name]])) if theirs[name] else None,
+        )
+        for name in sorted({*largest[:MOST_SLICES], *(name for name in named if name in parts)})
+    ]
+
+
+def slice_gates(found: Sequence[Slice], floors: Mapping[str, Mapping[str, float]]) -> Iterator[Gate]:
+    metrics = {part.name: part.metrics for part in found}
+    for name, limits in floors.items():
+        for metric, bound in limits.items():
+            if name in metrics:
+                yield _bound(f"{metric} where {name}", f"Where {name}, {metric}", metrics[name].get(metric), bound)
+            else:
+                yield Gate(name=f"{metric} where {name}", passed=False, reason=f"No test photo has {name}.")
+
+
+def leaked(test: Sequence[Sample], learnt: Sequence[Sample]) -> set[str]:
+    """The test photos that a model learnt from, itself or through a near copy."""
+    known = {sha for sample in learnt for sha in sample.files}
+    found = {sample.sha256 for sample in test if known.intersection(sample.files)}
+    pairs = near_copies([sample.fingerprint for sample in (*test, *learnt)])
+    return found | {test[a].sha256 for a, b in pairs if a < len(test) <= b}
+
+
+def leakage_gate(test: Sequence[Sample], learnt: Sequence[Sample]) -> Gate:
+    found = leaked(test, learnt)
+    if not found:
+        return Gate(name="leakage", passed=True, reason="No test photo, nor a near copy, trained or tuned this model.")
+    example = next(sample.source for sample in test if sample.sha256 in found)
+    reason = f"{len(found)} test photos, such as {example}, or near copies of them trained or tuned this model."
+    return Gate(name="leakage", passed=False, reason=reason)
+
+
+def comparison_gate(name: str, comparison: Comparison, metric: str, margin: float) -> Gate:
+    reason = f"{comparison.verdict.capitalize()} against version {comparison.version}, the {name}: "
+    if comparison.interval and comparison.difference is not None:
+        reason += (
+            f"{metric} differs by {comparison.difference:+.4f}, and with {CONFIDENCE:.0%} confidence by at least "
+            f"{comparison.interval[0]:+.4f}; the margin is {margin:g}."
+        )
+    else:
+        reason += "too few test photos are new to it."
+    if comparison.left_out:
+        reason += f" {comparison.left_out} test photos that trained it were left out."
+    passed = comparison.verdict in ("better", "no worse")
+    return Gate(
+        name=name,
+        passed=passed,
+        reason=reason,
+        value=comparison.difference,
+        bound=-margin,
+        interval=comparison.interval,
+    )

@@ -1,0 +1,99 @@
+"""Takes one version through all gates, on today's test set and policy, and records the report."""
+
+from collections.abc import Sequence
+
+from tasks.errors import DataError
+from tasks.family import Family
+from tasks.intake.data_set import learnt_from, samples_of
+from tasks.intake.manifest import in_split
+from tasks.intake.samples import Sample
+from tasks.promotion import gates
+from tasks.promotion.authors import changers
+from tasks.promotion.bootstrap import compare
+from tasks.promotion.fresh import fresh_gates
+from tasks.promotion.history import FamilyHistory, History
+from tasks.promotion.ledger import Entry, Ledger
+from tasks.promotion.records import Comparison, GateReport
+from tasks.scoring import Row, encode_rows, finite, metrics_of, score_split
+from tasks.settings.policy import load_policy
+from tasks.workspace import GATES, Workspace
+
+
+def _against(
+    workspace: Workspace,
+    family: Family,
+    history: FamilyHistory,
+    number: int,
+    test: Sequence[Sample],
+    rows: Sequence[Row],
+    margin: float,
+) -> tuple[Comparison, list[Row]]:
+    """The comparison with another version, on the test photos that did not train it; and its rows on those."""
+    rival = history.version(number).model
+    left_out = gates.leaked(test, learnt_from(workspace, history.data_at(rival.data_entry)))
+    scored = score_split(workspace, family, workspace.store.model(rival.model_sha256), test, previews=True)
+    ours, theirs = ([row for row in side if row.photo not in left_out] for side in (rows, scored))
+    difference = compare(lambda drawn: family.metric(family.primary, drawn), ours, theirs, margin)
+    comparison = Comparison(
+        version=number,
+        verdict=difference.verdict,
+        difference=finite(difference.value),
+        interval=difference.interval,
+        left_out=len(left_out),
+        rows=workspace.store.put(encode_rows(theirs)),
+    )
+    return comparison, theirs
+
+
+def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[GateReport]:
+    history = History.of(workspace)[family.name]
+    model, data = history.version(number).model, history.data[-1]
+    with workspace.lock("git"):
+        policy = load_policy(workspace.root).of(family.name)
+        workspace.commit([GATES], "Change the gate policy")
+        commit = workspace.git.head()
+        since = history.version(None).approved_report.commit if history.champion else None
+        authors = changers(workspace, GATES, family.name, since)
+    if not (test := in_split(samples_of(workspace, data.record), "test")):
+        raise DataError(f"{family.name} has no test photos. Ingest some with `--split test`.")
+    folder = workspace.store.model(model.model_sha256)
+    rows = score_split(workspace, family, folder, test, previews=True)
+    metrics = metrics_of(family, rows)
+    results = [*gates.metric_gates(family, rows, metrics, policy), gates.size_gate(rows, policy)]
+
+    rivals = {
+        rival: _against(workspace, family, history, rival, test, rows, policy.margin)
+        for rival in (history.champion, *history.former)
+        if rival and rival != number
+    }
+    comparison, champion_rows = rivals.pop(history.champion or 0, (None, []))
+    if comparison:
+        results.append(gates.comparison_gate("champion", comparison, family.primary, policy.margin))
+    if former := [found for found, _ in rivals.values() if found.difference is not None]:
+        best = min(former, key=lambda found: found.difference or 0)
+        results.append(gates.comparison_gate("best former champion", best, family.primary, policy.margin))
+
+    slices = gates.slices(family, rows, champion_rows, list(policy.slices))
+    results += gates.slice_gates(slices, policy.slices)
+    results.append(gates.leakage_gate(test, learnt_from(workspace, history.data_at(model.data_entry))))
+    results += fresh_gates(family, folder, workspace.data(family.name), test, rows, policy.latency_ms)
+    report = GateReport(
+        version=number,
+        model_sha256=model.model_sha256,
+        passed=all(gate.passed for gate in results),
+        gates=tuple(results),
+        metrics=metrics,
+        slices=tuple(slices),
+        comparison=comparison,
+        rows=workspace.store.put(encode_rows(rows)),
+        data_entry=data.number,
+        test=data.record.splits["test"],
+        policy=policy.model_dump(mode="json"),
+        champion=history.champion,
+        commit=commit,
+        authors=tuple(sorted(authors)),
+    )
+    ledger = Ledger(workspace)
+    entry = ledger.append(family.name, lambda _: report)
+    ledger.commit_head(f"Gate {family.name} {number}: {'passed' if report.passed else 'failed'}")
+    return entry

@@ -1,0 +1,170 @@
+"""What the ledger's entries say. A field added later needs a default, so that old entries still open."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Metrics = dict[str, float | None]
+JUDGED_GROUPS = 10
+"""A slice with fewer groups is shown as too few to judge."""
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+
+class Record(Value):
+    kind: ClassVar[str]
+
+
+class Founding(Record):
+    kind = "founding"
+    format: int
+    workspace: str
+
+
+class DataChange(Record):
+    """A new version of a family's data. `manifest`, `positions` and `report` are digests in the store."""
+
+    kind = "data"
+    action: Literal["ingest", "withdraw", "erase", "split"]
+    summary: str
+    batch: str | None = None
+    reason: str | None = None
+    report: str | None = None
+    photos: tuple[str, ...] = ()
+    """Those withdrawn or erased."""
+    manifest: str
+    positions: str
+    data_version: str
+    splits: dict[str, str]
+    counts: dict[str, int]
+
+
+class StageRecord(Value):
+    name: str
+    settings: dict[str, Any]
+    code: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    """DVC's hashes, by path."""
+    cached: bool
+    seconds: float
+
+
+class TrialRecord(Value):
+    number: int
+    values: dict[str, float]
+    state: str
+    score: float | None
+
+
+class TuningRecord(Value):
+    study: str
+    winner: int
+    trials: tuple[TrialRecord, ...]
+
+
+class Registration(Record):
+    kind = "registration"
+    version: int
+    recipe: str
+    preset: str
+    seed: int
+    flags: dict[str, Any]
+    model_sha256: str
+    weights_sha256: str
+    spec: dict[str, Any]
+    pretrained: dict[str, str]
+    data_entry: int
+    data_version: str
+    commit: str
+    uncommitted: tuple[str, ...]
+    """Settings files that had changes when the run started. The run committed them, in its starter's name."""
+    authors: tuple[str, ...]
+    stages: tuple[StageRecord, ...]
+    tuning: TuningRecord | None
+    validation: dict[str, Metrics]
+    """Of every recipe that was trained."""
+    libraries: dict[str, str]
+    machine: dict[str, str]
+    prefect_run: str
+    mlflow_run: str
+
+
+class Gate(Value):
+    name: str
+    passed: bool
+    reason: str
+    value: float | None = None
+    bound: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+class Slice(Value):
+    name: str
+    samples: int
+    groups: int
+    metrics: Metrics
+    champion: float | None = None
+    """The champion's primary metric on the same photos."""
+
+
+class Comparison(Value):
+    version: int
+    verdict: Literal["better", "no worse", "inconclusive", "worse"]
+    difference: float | None
+    interval: tuple[float, float] | None
+    left_out: int
+    """Test photos that trained that version."""
+    rows: str
+
+
+class GateReport(Record):
+    kind = "gate"
+    version: int
+    model_sha256: str
+    passed: bool
+    gates: tuple[Gate, ...]
+    metrics: Metrics
+    slices: tuple[Slice, ...]
+    comparison: Comparison | None
+    rows: str
+    """The digest of the score rows in the store."""
+    data_entry: int
+    test: str
+    policy: dict[str, Any]
+    champion: int | None
+    commit: str
+    authors: tuple[str, ...]
+
+
+class Decision(Record):
+    kind = "decision"
+    action: Literal["approve", "reject", "rollback"]
+    version: int | None
+    """For a rollback, the version that becomes champion."""
+    reason: str
+    model_sha256: str | None
+    gate_report: str | None
+    champion: int | None
+    """The one that stood when this was decided."""
+    self_approved: bool = False
+    awaits_more: bool = False
+    """An approval that the policy does not yet count as enough."""
+
+
+class ReviewerChange(Record):
+    kind = "reviewer"
+    action: Literal["add", "remove", "recover"]
+    reviewer: str
+    key: str | None
+    reason: str
+
+
+class MirrorRepair(Record):
+    kind = "mirror"
+    found: tuple[str, ...]
+
+
+KINDS: dict[str, type[Record]] = {kind.kind: kind for kind in Record.__subclasses__()}

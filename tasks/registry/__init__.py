@@ -1,0 +1,1 @@
+"""MLflow: runs with their curves and plots, and a registry that mirrors the ledger."""

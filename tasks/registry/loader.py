@@ -1,0 +1,40 @@
+"""The MLflow model's entry point. It is copied, with the decoder and the networks, into a package of its own name."""
+
+import io
+import json
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+
+def _plain(value: object) -> object:
+    """A picture as PNG bytes, and a list as JSON."""
+    if isinstance(value, np.ndarray):
+        Image.fromarray(value).save(encoded := io.BytesIO(), "PNG")
+        return encoded.getvalue()
+    return json.dumps(value) if isinstance(value, list) else value
+
+
+def table(answers: list[Any]) -> pd.DataFrame:
+    return pd.DataFrame([{key: _plain(value) for key, value in asdict(answer).items()} for answer in answers])
+
+
+class PhotoModel:
+    """Takes a column `photo` of files' bytes, and gives a row for each."""
+
+    def __init__(self, folder: Path) -> None:
+        module, _, name = (folder / "predictor").read_text().partition(":")
+        self._predictor = getattr(import_module(f".{module}", __package__), name).load(folder)
+        self._decode = import_module(".photos", __package__).decode
+
+    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return table([self._predictor.predict([self._decode(bytes(photo)).pixels])[0] for photo in frame["photo"]])
+
+
+def _load_pyfunc(path: str) -> PhotoModel:
+    return PhotoModel(Path(path))

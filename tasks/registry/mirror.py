@@ -1,0 +1,91 @@
+"""Keeps MLflow's registry equal to the ledger. No decision ever reads it."""
+
+from mlflow import MlflowClient
+
+from tasks.promotion.history import FamilyHistory, History, Version
+from tasks.promotion.ledger import Ledger
+from tasks.promotion.records import MirrorRepair
+from tasks.registry.client import connect
+from tasks.workspace import Workspace
+
+ALIASES = ("champion", "challenger")
+VERSION_TAG = "linewarden_version"
+
+
+def _tags(version: Version) -> dict[str, str]:
+    report = version.report
+    return {
+        VERSION_TAG: str(version.model.version),
+        "model_sha256": version.model.model_sha256,
+        "recipe": version.model.recipe,
+        "state": version.state,
+        "gates": "none" if report is None else "passed" if report.passed else "failed",
+        "approved_by": ", ".join(entry.actor for entry in version.approvals),
+        "self_approved": str(version.self_approved).lower(),
+    }
+
+
+class _Registered:
+    """What MLflow holds for one family."""
+
+    def __init__(self, client: MlflowClient, family: str) -> None:
+        model = next(iter(client.search_registered_models(f"name = '{family}'")), None)
+        found = client.search_model_versions(f"name = '{family}'") if model else []
+        self.exists = model is not None
+        self.versions = {int(entry.tags[VERSION_TAG]): entry for entry in found if VERSION_TAG in entry.tags}
+        self.aliases = {alias: str(number) for alias, number in (model.aliases if model else {}).items()}
+
+    def differences(self, history: FamilyHistory) -> dict[str, str]:
+        """A sentence for each alias that is not where this history has it."""
+        found = {}
+        for alias in ALIASES:
+            number, actual = getattr(history, alias), self.aliases.get(alias)
+            wanted = str(self.versions[number].version) if number in self.versions else number
+            if actual != wanted:
+                found[alias] = (
+                    f"MLflow's {history.name}@{alias} is {actual or 'not set'}, but the ledger says {number or 'none'}."
+                )
+        return found
+
+
+def mirror_faults(workspace: Workspace, history: History) -> list[str]:
+    trained = [family for family in history.families.values() if family.versions]
+    if not trained:
+        return []
+    with connect(workspace, writing=False) as client:
+        return [fault for family in trained for fault in _Registered(client, family.name).differences(family).values()]
+
+
+def _follow(client: MlflowClient, history: FamilyHistory, registered: _Registered) -> None:
+    if not registered.exists:
+        client.create_registered_model(history.name, description="A mirror of Linewarden's ledger. Decide there.")
+    for number, version in history.versions.items():
+        if number not in registered.versions:
+            source = f"{client.get_run(version.model.mlflow_run).info.artifact_uri}/model"
+            made = client.create_model_version(history.name, source, version.model.mlflow_run, _tags(version))
+            registered.versions[number] = made
+        entry = registered.versions[number]
+        for key, value in _tags(version).items() - entry.tags.items():
+            client.set_model_version_tag(history.name, entry.version, key, value)
+    for alias in registered.differences(history):
+        if number := getattr(history, alias):
+            client.set_registered_model_alias(history.name, alias, registered.versions[number].version)
+        else:
+            client.delete_registered_model_alias(history.name, alias)
+
+
+def mirror(workspace: Workspace, since: int | None = None) -> None:
+    """Bring MLflow up to date. What was wrong before entry `since`, the caller's own, is recorded in the ledger."""
+    ledger = Ledger(workspace)
+    with connect(workspace) as client, workspace.lock("mlflow"):
+        entries = ledger.entries()
+        now, earlier = History(entries), History(entries[: since - 1] if since else entries)
+        found: list[str] = []
+        for history in (family for family in now.families.values() if family.versions):
+            registered = _Registered(client, history.name)
+            wrong = registered.differences(history)
+            found += [text for alias, text in registered.differences(earlier[history.name]).items() if alias in wrong]
+            _follow(client, history, registered)
+    if found:
+        ledger.append("", lambda _: MirrorRepair(found=tuple(found)))
+        ledger.commit_head("Mend MLflow's aliases")

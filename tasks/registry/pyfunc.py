@@ -1,0 +1,42 @@
+"""Packs a model for outsiders, who load it with `mlflow.pyfunc` and need no Linewarden. Nothing in it is pickled."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+from mlflow.models import infer_signature
+
+from models.folders import CARD, WEIGHTS
+from tasks import code
+from tasks.family import Family
+from tasks.registry import loader
+from tasks.scoring import load_predictor
+
+
+def save_pyfunc(family: Family, model: Path, target: Path) -> None:
+    # A name of its own leaves the outsider's `models` alone, and lets two versions load in one process.
+    name = f"linewarden_{family.name}_{code.handling_digest(family)[:12]}"
+    own = code.package_of(family.predictor)
+    answers = load_predictor(family, model).predict([np.zeros((64, 64, 3), np.uint8)])
+    with tempfile.TemporaryDirectory() as scratch:
+        package, weights = Path(scratch, name), Path(scratch, "model")
+        shutil.copytree(own, package / own.name, ignore=shutil.ignore_patterns("__pycache__"))
+        for source in (*code.shared_sources(), code.DECODER, Path(loader.__file__)):
+            shutil.copyfile(source, package / source.name)
+        weights.mkdir()
+        for part in (CARD, WEIGHTS):
+            shutil.copyfile(model / part, weights / part)
+        (weights / "predictor").write_text(f"{own.name}.{family.predictor.rpartition('.')[2]}")
+        mlflow.pyfunc.save_model(
+            str(target),
+            loader_module=f"{name}.loader",
+            data_path=str(weights),
+            code_paths=[str(package)],
+            signature=infer_signature(pd.DataFrame({"photo": [b""]}), loader.table(answers)),
+            pip_requirements=[
+                f"{library}=={code.libraries()[library].partition('+')[0]}" for library in code.NUMERICAL
+            ],
+        )

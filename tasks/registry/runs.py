@@ -1,0 +1,91 @@
+"""MLflow runs: one for each trained recipe, and one for each study with its trials as children."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, Metric, Param
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from models.folders import CURVES
+from tasks.family import Family
+from tasks.promotion.records import DataChange, Metrics
+from tasks.registry.client import connect, experiment_id
+from tasks.workspace import Workspace
+
+PICTURES = "pictures"
+"""The artifact folder for everything that shows a photo."""
+WORKSPACE_TAG = "linewarden_workspace"
+
+
+class RunLog:
+    def __init__(self, client: MlflowClient, run_id: str) -> None:
+        self._client, self.id = client, run_id
+
+    def parameters(self, values: Mapping[str, Any]) -> None:
+        self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in values.items()])
+
+    def metrics(self, prefix: str, values: Metrics) -> None:
+        now = int(time.time() * 1000)
+        # Class names are the user's text, and MLflow allows only some characters in a key.
+        keys = {name: "".join(c if c.isalnum() or c in "_-" else "_" for c in name)[:200] for name in values}
+        points = [
+            Metric(f"{prefix}_{keys[name]}", value, now, 0) for name, value in values.items() if value is not None
+        ]
+        self._client.log_batch(self.id, metrics=points)
+
+    def stage(self, name: str, folder: Path) -> None:
+        """Its loss curves, and the sheets that it drew."""
+        now = int(time.time() * 1000)
+        curves = json.loads((folder / CURVES).read_bytes()) if (folder / CURVES).exists() else {}
+        points = [Metric(f"{name}/{loss}", value, now, step) for loss, curve in curves.items() for step, value in curve]
+        self._client.log_batch(self.id, metrics=points)
+        for sheet in folder.glob("*.png"):
+            self._client.log_artifact(self.id, str(sheet), f"{PICTURES}/{name}")
+
+    def data(self, family: str, data: DataChange) -> None:
+        source = json.dumps({"uri": f"data/{family}"})
+        dataset = Dataset(family, data.data_version[:32], "local", source, profile=json.dumps(data.counts))
+        self._client.log_inputs(self.id, [DatasetInput(dataset)])
+
+    def files(self, folder: Path) -> None:
+        self._client.log_artifacts(self.id, str(folder))
+
+
+@contextmanager
+def new_run(workspace: Workspace, family: Family, name: str, tags: Mapping[str, str]) -> Iterator[RunLog]:
+    with connect(workspace) as client:
+        tags = {"mlflow.user": workspace.actor, WORKSPACE_TAG: workspace.root.name, **tags}
+        run = client.create_run(experiment_id(client, workspace, family.name), tags=tags, run_name=name)
+        status = "FAILED"
+        try:
+            yield RunLog(client, run.info.run_id)
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run.info.run_id, status)
+
+
+@contextmanager
+def earlier_run(workspace: Workspace, run_id: str) -> Iterator[RunLog]:
+    with connect(workspace) as client:
+        yield RunLog(client, run_id)
+
+
+def close_abandoned(workspace: Workspace, family: Family) -> None:
+    """Under the workspace's lock, a run of ours that is still open was killed."""
+    with connect(workspace) as client:
+        experiment = experiment_id(client, workspace, family.name)
+        for run in client.search_runs([experiment], "attributes.status = 'RUNNING'"):
+            if run.data.tags.get(WORKSPACE_TAG) == workspace.root.name:
+                client.set_terminated(run.info.run_id, "KILLED")
+
+
+def erase_pictures(workspace: Workspace, family: Family) -> None:
+    with connect(workspace) as client:
+        for run in client.search_runs([experiment_id(client, workspace, family.name)], max_results=50_000):
+            if client.list_artifacts(run.info.run_id, PICTURES):
+                get_artifact_repository(run.info.artifact_uri).delete_artifacts(PICTURES)

@@ -1,0 +1,125 @@
+"""The standing settings, with one run's flags over them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tasks.documents import DocumentError, parse_yaml
+from tasks.errors import UsageError, unknown
+from tasks.families import family_named, family_names
+from tasks.family import PRESETS, Family
+from tasks.settings.checking import AUTO, Section, load, section, typed
+from tasks.workspace import PARAMS
+
+Flags = Mapping[str, Any]
+"""Values by dotted key, such as `tower.encoder.lambda`."""
+
+
+class Intake(Section):
+    most_quarantined: Annotated[float, Field(ge=0, le=1)] = 0.2
+    labels: Annotated[dict[str, str], Field(default_factory=dict)]
+
+    model_config = Section.model_config | {"coerce_numbers_to_str": True}
+
+
+class General(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    preset: str = "cpu"
+    recipes: Annotated[tuple[str, ...], Field(min_length=1)] = ("paper", "modern")
+    trials: Annotated[int, Field(ge=0)] | None = None
+
+
+@dataclass(frozen=True)
+class Params:
+    general: General
+    intake: Intake
+    by_hand: Mapping[str, Mapping[str, Mapping[str, Any]]]
+    """The values that a person set, by family and stage."""
+
+    def recipes(self, family: Family) -> list[str]:
+        recipes = [recipe for recipe in family.recipes if recipe in self.general.recipes]
+        if not recipes:
+            raise UsageError(f"{family.name}: {unknown('recipe', self.general.recipes[0], family.recipes)}")
+        return recipes
+
+    def values(self, family: Family, stage: str, tuned: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """All of a stage's settings: the preset, then tuning's winners, then what a person set."""
+        preset = family.stages[stage].presets.get(self.general.preset, {})
+        values = {**preset, **(tuned or {}), **self.by_hand.get(family.name, {}).get(stage, {})}
+        return {key.rstrip("_"): value for key, value in asdict(stage_config(family, stage, values)).items()}
+
+
+def stage_config(family: Family, stage: str, values: Mapping[str, Any], source: str = PARAMS) -> Any:
+    """The stage's config dataclass. A key that is a Python keyword, such as lambda, has a trailing underscore there."""
+    kind, where = family.stages[stage].config, f"{source}: {family.name}.{stage}"
+    names = {field.name.rstrip("_"): field.name for field in fields(kind)}
+    config: Any = typed(kind, {names[key]: value for key, value in section(values, where, names).items()}, where)
+    for key, name in names.items():
+        value = getattr(config, name)
+        if (type(value) is int and value < 1) or (type(value) is float and not 0 <= value < math.inf):
+            least = 1 if type(value) is int else 0
+            raise UsageError(f"{where}: {key}: it should be a number of at least {least}, but is {value}.")
+    return config
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None and value != AUTO}
+
+
+def _parse(content: Mapping[str, Any], source: str) -> Params:
+    if misplaced := {"self_approval", "approvals"} & set(content):
+        raise UsageError(f"{source}: {misplaced.pop()} belongs in gates.yaml.")
+    section(content, source, [*General.model_fields, "intake", *family_names()])
+    general = _given({key: content.get(key) for key in General.model_fields})
+    if isinstance(general.get("recipes"), str):
+        general["recipes"] = [name.strip() for name in general["recipes"].split(",")]
+    intake = _given(section(content.get("intake"), f"{source}: intake", Intake.model_fields))
+    by_hand: dict[str, dict[str, dict[str, Any]]] = {}
+    for family in (family_named(name) for name in family_names() if name in content):
+        for stage, values in section(content[family.name], f"{source}: {family.name}", family.stages).items():
+            keys = [field.name.rstrip("_") for field in fields(family.stages[stage].config)]
+            given = _given(section(values, f"{source}: {family.name}.{stage}", keys))
+            stage_config(family, stage, given, source)
+            by_hand.setdefault(family.name, {})[stage] = given
+    params = Params(typed(General, general, source), typed(Intake, intake, f"{source}: intake"), by_hand)
+    if params.general.preset not in PRESETS:
+        raise UsageError(f"{source}: {unknown('preset', params.general.preset, PRESETS)}")
+    recipes = dict.fromkeys(recipe for name in family_names() for recipe in family_named(name).recipes)
+    for recipe in params.general.recipes:
+        if recipe not in recipes:
+            raise UsageError(f"{source}: {unknown('recipe', recipe, recipes)}")
+    return params
+
+
+def _with(content: object, keys: Sequence[str], value: object) -> Any:
+    if not keys:
+        return value
+    mapping = content if isinstance(content, Mapping) else {}
+    return {**mapping, keys[0]: _with(mapping.get(keys[0]), keys[1:], value)}
+
+
+def load_params(root: Path | None, flags: Flags | None = None) -> Params:
+    """Outside a workspace, the defaults."""
+    content = load(root / PARAMS) if root else {}
+    params = _parse(content, PARAMS)
+    for key, value in (flags or {}).items():
+        content = _with(content, key.split("."), value)
+    return _parse(content, "the command's options") if flags else params
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE` words as flags."""
+    flags = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not value.strip():
+            raise UsageError(f"--set {assignment}: expected KEY=VALUE, such as tower.encoder.lambda=0.05.")
+        try:
+            flags[key.strip()] = parse_yaml(value)
+        except DocumentError as error:
+            raise UsageError(f"--set {assignment}: {error}") from error
+    return flags

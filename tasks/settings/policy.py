@@ -1,0 +1,77 @@
+"""The gate policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from tasks.errors import UsageError
+from tasks.families import family_named, family_names
+from tasks.family import Family
+from tasks.names import fold
+from tasks.settings.checking import Section, load, section, typed
+from tasks.workspace import GATES
+
+
+def _no_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+Bound = Annotated[float, BeforeValidator(_no_truth_value)]
+
+
+class Approval(Section):
+    self_approval: bool = False
+    approvals: Annotated[int, Field(ge=1)] = 1
+
+
+class FamilyPolicy(Section):
+    floors: dict[str, Bound]
+    ceilings: Annotated[dict[str, Bound], Field(default_factory=dict)]
+    margin: Annotated[float, Field(ge=0)]
+    least_samples: Annotated[int, Field(ge=1)]
+    least_groups: Annotated[int, Field(ge=1)]
+    latency_ms: Annotated[float, Field(gt=0)]
+    slices: Annotated[dict[str, dict[str, Bound]], Field(default_factory=dict)]
+
+
+@dataclass(frozen=True)
+class Policy:
+    approval: Approval
+    families: Mapping[str, FamilyPolicy]
+
+    def of(self, family: str) -> FamilyPolicy:
+        if family not in self.families:
+            raise UsageError(f"{GATES} has no section for {family}, so nothing could pass. Add one.")
+        return self.families[family]
+
+
+def _family_policy(family: Family, content: object) -> FamilyPolicy:
+    where = f"{GATES}: {family.name}"
+    values: dict[str, Any] = dict(section(content, where, FamilyPolicy.model_fields))
+    for key in ("floors", "ceilings"):
+        values[key] = section(values.get(key), f"{where}.{key}", family.metric_names)
+    values["slices"] = {
+        "=".join(map(fold, str(name).split("=", 1))): section(floors, f"{where}.slices.{name}", family.metric_names)
+        for name, floors in section(values.get("slices"), f"{where}.slices").items()
+    }
+    policy = typed(FamilyPolicy, values, where)
+    if family.primary not in policy.floors:
+        raise UsageError(f"{where}.floors: there must be a floor for {family.primary}.")
+    if bare := [name for name, floors in policy.slices.items() if "=" not in name or not floors]:
+        raise UsageError(f"{where}.slices: {bare[0]!r} should read `COLUMN=VALUE: {{METRIC: FLOOR}}`.")
+    for metric, ceiling in policy.ceilings.items():
+        if ceiling > 1 and metric not in family.in_decibels:
+            raise UsageError(f"{where}.ceilings: {metric} is a share between 0 and 1, so {ceiling:g} stops nothing.")
+    return policy
+
+
+def load_policy(root: Path) -> Policy:
+    content = section(load(root / GATES), GATES, [*Approval.model_fields, *family_names()])
+    approval = typed(Approval, {key: content[key] for key in Approval.model_fields if key in content}, GATES)
+    names = [name for name in family_names() if name in content]
+    return Policy(approval, {name: _family_policy(family_named(name), content[name]) for name in names})

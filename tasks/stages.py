@@ -1,0 +1,112 @@
+"""Runs one stage: for `dvc repro`, for a retrain, and for a tuning trial."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from models.folders import file_digest
+from models.packs import write_pack
+from models.run import NotANumber, Run, TrainingError, WeightsUnavailable
+from tasks import versioning
+from tasks.errors import Diverged, ServiceError, UsageError, unknown
+from tasks.families import family_named
+from tasks.family import Family
+from tasks.graph import PREPARE, node
+from tasks.intake.manifest import in_split, read_manifest
+from tasks.plan import StagePlan, planned, write_plan
+from tasks.progress import bar, each, say
+from tasks.settings.params import stage_config
+from tasks.store import value_digest
+from tasks.workspace import PLAN, Workspace
+
+
+@dataclass(frozen=True)
+class StageRun:
+    name: str
+    cached: bool
+    seconds: float
+
+
+def stage_key(stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> str:
+    """Equal for two runs of a stage just when they have the same settings, code and inputs."""
+    files = {name: sorted(path.iterdir()) if path.is_dir() else [path] for name, path in inputs.items()}
+    return value_digest([stage, plan, {name: list(map(file_digest, paths)) for name, paths in files.items()}])
+
+
+def train(
+    workspace: Workspace,
+    family: Family,
+    stage: str,
+    plan: StagePlan,
+    inputs: Mapping[str, Path],
+    out: Path,
+    label: str,
+    watch: Callable[[float], None] | None = None,
+) -> None:
+    """Checkpoints lie outside `out`, which DVC deletes before a stage runs."""
+    checkpoints = workspace.state / "checkpoints" / stage_key(stage, plan, inputs)
+    config = stage_config(family, stage, plan["settings"], PLAN)
+    out.mkdir(parents=True, exist_ok=True)
+    with bar(label) as advance:
+        run = Run(seed=plan["seed"], checkpoints=checkpoints, progress=advance, watch=watch)
+        try:
+            resolve_name(family.stages[stage].function)(config, inputs, out, run)
+        except TrainingError as error:
+            kind = Diverged if isinstance(error, NotANumber) else UsageError
+            raise kind(f"{family.name}.{stage} stopped: {error}") from error
+        except WeightsUnavailable as error:
+            raise ServiceError(str(error)) from error
+    shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def prepare(workspace: Workspace, family: Family, plan: StagePlan, outputs: Mapping[str, Path]) -> None:
+    """The one stage that reads photos. Test photos are not packed: gates read them as `predict` does."""
+    folder = workspace.data(family.name)
+    samples, config = read_manifest(folder), stage_config(family, PREPARE, plan["settings"], PLAN)
+    classes = family.classes(in_split(samples, "train") + in_split(samples, "val"))
+    for split, path in outputs.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        packed = each(
+            f"{family.name}: packing {split}",
+            lambda sample: list(family.pack(sample, folder, classes, config)),
+            in_split(samples, split),
+        )
+        write_pack(path, (arrays for of_sample in packed for arrays in of_sample), classes)
+
+
+def run_stage(workspace: Workspace, name: str) -> None:
+    """What `linewarden stage NAME` does."""
+    if name == "plan":
+        write_plan(workspace)
+        return
+    stage, at, family_name = name.partition("@")
+    if not at:
+        raise UsageError(f"A stage is named `plan` or STAGE@FAMILY, as `dvc stage list` shows; not {name!r}.")
+    family = family_named(family_name)
+    plans = planned(workspace, family)
+    if stage not in plans:
+        raise UsageError(f"{PLAN}: {unknown(f'{family.name} stage', stage, plans)}")
+    paths = node(family.name, stage)
+    inputs, outputs = ({key: workspace.root / p for key, p in side.items()} for side in (paths.inputs, paths.outputs))
+    if missing := [path for path in inputs.values() if not path.exists()]:
+        raise UsageError(f"{name} needs {missing[0]}. Run `dvc repro {name}`, which makes it first.")
+    if stage == PREPARE:
+        prepare(workspace, family, plans[stage], outputs)
+    else:
+        train(workspace, family, stage, plans[stage], inputs, outputs[stage], f"{family.name}: {stage}")
+
+
+def update_plan(workspace: Workspace) -> None:
+    """Always run, since DVC cannot see that the installed code changed."""
+    versioning.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
+
+
+def update_stage(workspace: Workspace, family: Family, stage: str) -> StageRun:
+    name, start = f"{stage}@{family.name}", time.monotonic()
+    cached = versioning.reproduce(workspace, name, lambda: run_stage(workspace, name))
+    result = StageRun(stage, cached, round(time.monotonic() - start, 2))
+    say(f"{family.name}: {stage} " + ("is up to date" if cached else f"took {result.seconds:.0f} s"))
+    return result

@@ -1,0 +1,77 @@
+"""Files that never change, kept by their SHA-256: manifests, reports, score rows and models."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.folders import CARD, WEIGHTS, model_digest
+from tasks.errors import Refused
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def value_digest(value: object) -> str:
+    return digest(canonical(value))
+
+
+def aside(path: Path) -> Path:
+    """A place beside `path` to build it in, before it is renamed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f"._{uuid.uuid4().hex}")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """After a crash the file holds its old content or its new, never a part."""
+    unfinished = aside(path)
+    try:
+        with unfinished.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def put(self, content: bytes) -> str:
+        name = digest(content)
+        if not (self.folder / name).exists():
+            write_whole(self.folder / name, content)
+        return name
+
+    def get(self, name: str) -> bytes:
+        path = self.folder / name
+        if not path.exists() or digest(content := path.read_bytes()) != name:
+            raise Refused(f"{path} is missing or was altered: it does not match the digest that the ledger holds.")
+        return content
+
+    def put_model(self, source: Path) -> str:
+        name = model_digest(source)
+        target = self.folder / "models" / name
+        if not target.exists():
+            unfinished = aside(target)
+            for part in (CARD, WEIGHTS):
+                write_whole(unfinished / part, (source / part).read_bytes())
+            shutil.move(unfinished, target)
+        return name
+
+    def model(self, name: str) -> Path:
+        """The model's folder, once its files have been checked against the digest."""
+        folder = self.folder / "models" / name
+        if not all((folder / part).exists() for part in (CARD, WEIGHTS)) or model_digest(folder) != name:
+            raise Refused(f"The model in {folder} is missing or was altered: it does not match the ledger's digest.")
+        return folder

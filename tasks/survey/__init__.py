@@ -1,0 +1,1 @@
+"""The sample survey: synthetic deliveries for every family, drawn from a seed."""
