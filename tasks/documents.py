@@ -13,7 +13,9 @@ MOST_BYTES = 16 * MEBIBYTE
 MOST_YAML_BYTES = MEBIBYTE
 MOST_COLLECTION_BYTES = 256 * MEBIBYTE
 """For one file that labels a whole delivery."""
-ENCODINGS = ["ascii", "utf_8", "utf_16", "gb18030", "cp1252"]
+UNICODE = ("ascii", "utf_8", "utf_16")
+SPREADSHEET = (*UNICODE, "gb18030", "cp1252")
+"""Only for sheets: a wrong guess there gives a label or a file that is reported, but elsewhere a wrong class name."""
 
 
 class DocumentError(ValueError):
@@ -29,10 +31,10 @@ def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
         raise DocumentError(f"it cannot be read ({error.strerror})") from error
 
 
-def read_text(path: Path, most: int = MOST_BYTES) -> str:
-    text = from_bytes(read_bytes(path, most), cp_isolation=ENCODINGS, threshold=1.0).best()
+def read_text(path: Path, most: int = MOST_BYTES, encodings: tuple[str, ...] = UNICODE) -> str:
+    text = from_bytes(read_bytes(path, most), cp_isolation=list(encodings), threshold=1.0).best()
     if text is None:
-        raise DocumentError("it is not text in a known encoding; save it as UTF-8")
+        raise DocumentError("its text encoding is not UTF-8; save it again as that")
     return str(text)
 
 

@@ -43,6 +43,6 @@ class Paper(Restoration):
 
 @dataclass(frozen=True, kw_only=True)
 class Modern(Restoration):
-    steps: int = 6000
+    steps: int = 8000
     rate: float = 2e-3
     rendered_share: float = 0.125

@@ -88,6 +88,10 @@ def _unknown(reading: Reading, name: str) -> Reading:
     return reading.failing("known labels", f"{unknown('label', name, NAMES)} Add other names under intake.labels.")
 
 
+def _is_telling(folder: str) -> bool:
+    return folder not in SPLIT_NAMES and not NO_ASSET.fullmatch(folder)
+
+
 def _by_folder(delivery: Delivery, reading: Reading) -> Reading:
     """The label and the tower that a photo's folders give, where the sheet gives none."""
     sample, folders = reading.sample, [delivery.root.name, *folders_of(reading.sample.source)]
@@ -98,10 +102,10 @@ def _by_folder(delivery: Delivery, reading: Reading) -> Reading:
     if len(said) > 1 and not sample.boxes:
         return reading.failing("consistent labels", "its folders and its row in the sheet give it two labels")
     below = folders[places[-1] + 1 :] if places else []
-    asset = sample.asset or "/".join(f for f in below if f not in SPLIT_NAMES and not NO_ASSET.fullmatch(f))
+    asset = sample.asset or next(filter(_is_telling, below), "")
     if sample.boxes or said:
         return reading.having(label="" if sample.boxes else said.pop(), asset=asset)
-    if named := [folder for folder in folders[1:] if folder not in SPLIT_NAMES and not NO_ASSET.fullmatch(folder)]:
+    if named := list(filter(_is_telling, folders[1:])):
         return _unknown(reading, named[0])
     return reading.failing("labelled", "it has no label: no class folder, no row in a sheet, and no box")
 

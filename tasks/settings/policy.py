@@ -64,9 +64,12 @@ def _family_policy(family: Family, content: object) -> FamilyPolicy:
         raise UsageError(f"{where}.floors: there must be a floor for {family.primary}.")
     if bare := [name for name, floors in policy.slices.items() if "=" not in name or not floors]:
         raise UsageError(f"{where}.slices: {bare[0]!r} should read `COLUMN=VALUE: {{METRIC: FLOOR}}`.")
-    for metric, ceiling in policy.ceilings.items():
-        if ceiling > 1 and metric not in family.in_decibels:
-            raise UsageError(f"{where}.ceilings: {metric} is a share between 0 and 1, so {ceiling:g} stops nothing.")
+    # A percentage where a share is meant would open these gates wide.
+    for metric, most in (*policy.ceilings.items(), (family.primary, policy.margin)):
+        if most > 1 and metric not in family.in_decibels:
+            raise UsageError(
+                f"{where}: {metric} lies between 0 and 1, so a ceiling or margin of {most:g} stops nothing."
+            )
     return policy
 
 

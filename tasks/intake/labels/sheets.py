@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from zipfile import ZipFile
 
-from tasks.documents import MOST_COLLECTION_BYTES, DocumentError, read_bytes, read_text
+from tasks.documents import MOST_COLLECTION_BYTES, SPREADSHEET, DocumentError, read_bytes, read_text
 from tasks.errors import unknown
 from tasks.intake.delivery import SPLIT_NAMES, Delivery, Reading
 from tasks.intake.labels.finder import Finder
@@ -52,7 +52,7 @@ def _header(rows: Table) -> int | None:
 
 
 def _csv_tables(path: Path) -> Iterator[Table]:
-    text = read_text(path, MOST_COLLECTION_BYTES)
+    text = read_text(path, MOST_COLLECTION_BYTES, SPREADSHEET)
     for delimiter in DELIMITERS:
         try:
             rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)

@@ -1,0 +1,58 @@
+import os
+import signal
+from dataclasses import dataclass
+
+import torch
+
+from models import training
+from models.hardware import place, to_batch
+from models.packs import Pack
+from models.saving import Predictor
+
+
+@dataclass(frozen=True)
+class Spec:
+    threshold: float = 0.5
+
+
+@dataclass(frozen=True)
+class Answer:
+    score: float
+    red: bool
+
+
+class TinyPredictor(Predictor):
+    Spec = Spec
+
+    def __init__(self, spec):
+        super().__init__()
+        self.spec, self.linear = spec, torch.nn.Linear(3, 1)
+
+    def probe(self, batch):
+        return self.linear(batch.mean((2, 3)) - 0.5)[:, 0]
+
+    @torch.no_grad()
+    def predict(self, pictures):
+        scores = [self.probe(to_batch(picture[None])).sigmoid().item() for picture in pictures]
+        return [Answer(score, score >= self.spec.threshold) for score in scores]
+
+
+def train(config, inputs, out, run):
+    training.seed(run)
+    pack, model = Pack(inputs["train"]), place(TinyPredictor(Spec()))
+    optimizer = torch.optim.Adam(model.parameters(), config.rate)
+
+    def step(index):
+        if os.environ.get("TINY_DIES_AT") == f"{config.steps}:{index}":
+            os.kill(os.getpid(), signal.SIGKILL)
+        chosen = training.draw(run, index, len(pack), 16)
+        targets = torch.tensor(pack.stack("red", chosen) != config.contrary).float()
+        logits = model.probe(to_batch(pack.stack("picture", chosen)))
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets)
+        training.descend(loss, optimizer)
+        return {"loss": loss}
+
+    training.fit(
+        run, out, steps=config.steps, networks=[model], optimizers=[optimizer], step=step, judge=lambda: config.rate
+    )
+    model.save(out)

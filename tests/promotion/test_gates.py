@@ -1,0 +1,83 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tasks.families import family_named
+from tasks.intake.samples import Box, Sample
+from tasks.promotion import gates
+from tasks.promotion.bootstrap import compare
+from tasks.scoring import Row, metrics_of
+from tasks.settings.policy import load_policy
+from tasks.workspace import SHIPPED
+from tests.drawing import scene
+from tests.intake.test_groups import sample
+
+
+def tower_case(random, number, flaw):
+    score = float(np.clip(0.2 + 0.6 * (number % 2) + random.normal(0, 0.02 + flaw / 2), 0.01, 0.99))
+    return (
+        Sample(source="", label=("normal", "anomalous")[number % 2]),
+        [],
+        [SimpleNamespace(score=score, anomalous=score > 0.5)],
+    )
+
+
+def raindrop_case(random, number, flaw):
+    clean = np.asarray(scene(number, (32, 32)))
+    cleaned = (clean + random.normal(0, 4 + 4 * flaw, clean.shape)).clip(0, 255).astype(np.uint8)
+    return Sample(source=""), [clean // 2, clean], [SimpleNamespace(picture=cleaned), SimpleNamespace(picture=clean)]
+
+
+def insulator_case(random, number, flaw):
+    box = (np.array([10, 10, 50, 50]) + random.normal(0, 0.5 + 14 * flaw)).tolist()
+    found = SimpleNamespace(label="insulator", score=random.random(), box=box, reported=True)
+    return Sample(source="", boxes=(Box("insulator", 10, 10, 50, 50),)), [], [SimpleNamespace(boxes=[found])]
+
+
+CASES = {"tower": tower_case, "raindrop": raindrop_case, "insulator": insulator_case}
+
+
+def rows(name, flaw=0.0, seed=0):
+    random, family = np.random.default_rng(seed), family_named(name)
+    scored = [family.score(*CASES[name](random, number, flaw), None)[0] for number in range(60)]
+    return [Row(str(n), 0, str(n // 2), [f"side={'ab'[n < 10]}"], s.loss, s.values) for n, s in enumerate(scored)]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_family_stops_a_worse_candidate_and_passes_an_equal_one(name):
+    family, margin = family_named(name), load_policy(SHIPPED).of(name).margin
+
+    def verdict(candidate, champion):
+        return compare(lambda drawn: family.metric(family.primary, drawn), candidate, champion, margin).verdict
+
+    assert verdict(rows(name, 1), rows(name)) == "worse"
+    assert verdict(rows(name), rows(name, 1)) == "better"
+    assert verdict(rows(name, seed=1), rows(name)) in ("no worse", "better")
+    assert verdict(rows(name)[:2], rows(name)[:2]) == "inconclusive"
+
+
+def test_a_metric_that_cannot_be_measured_fails():
+    tower, only_normal = family_named("tower"), rows("tower")[::2]
+    found = gates.metric_gates(tower, only_normal, metrics_of(tower, only_normal), load_policy(SHIPPED).of("tower"))
+    assert {gate.name: gate.passed for gate in found} == {
+        "auc": False,
+        "ap": False,
+        "recall": False,
+        "false_alarms": True,
+    }
+
+
+def test_a_slice_gates_only_when_named_and_fails_when_absent():
+    slices = gates.slices(family_named("tower"), rows("tower"), [])
+    assert [(part.name, part.groups) for part in slices] == [("side=a", 25), ("side=b", 5)]
+    floors = {"side=b": {"auc": 0.9}, "side=c": {"auc": 0.9}}
+    assert [gate.passed for gate in gates.slice_gates(slices, floors)] == [True, False]
+
+
+def test_a_near_copy_in_training_is_a_leak():
+    test = [sample("a"), sample("b"), sample("c")]
+    learnt = [sample("a"), sample("x", fingerprint=bytes([test[1].fingerprint[0] ^ 7]) + test[1].fingerprint[1:])]
+    assert gates.leaked(test, learnt) == {test[0].sha256, test[1].sha256}
+    assert not gates.leakage_gate(test, learnt).passed
+    assert gates.leakage_gate(test[2:], learnt).passed

@@ -1,0 +1,94 @@
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tasks.promotion.ledger import Ledger
+from tasks.promotion.records import Decision
+from tasks.workspace import Workspace
+from tests.drawing import patches, write
+from tests.sites import ENGINEER, REVIEWER
+
+
+def sql(site, statement):
+    with closing(sqlite3.connect(site.root / ".linewarden/ledger.db")) as ledger, ledger:
+        ledger.execute(statement)
+
+
+def model_file(site, name):
+    return site.workspace.store.model(site.history["tiny"].versions[1].model.model_sha256) / name
+
+
+def alter_photo(site):
+    photo = next((site.root / "data").rglob("*.png"))
+    stat, content = photo.stat(), photo.read_bytes()
+    photo.write_bytes(content[:-1] + b"x")
+    os.utime(photo, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+def cut_and_wind_back(site):
+    sql(site, "DELETE FROM entries WHERE number = 7")
+    last = Ledger(site.workspace).unchecked()[-1]
+    write(site.root / "ledger.head", f"{last.number} {last.hash}\n")
+
+
+def forge_approval(site, actor=ENGINEER):
+    version = site.history["tiny"].versions[2]
+    named = {"model_sha256": version.model.model_sha256, "gate_report": version.gates[-1].hash}
+    forged = Decision(action="approve", version=2, reason="trust me", champion=1, **named)
+    Ledger(Workspace(site.root, actor)).append("tiny", lambda _: forged)
+
+
+TAMPERING = {
+    "entry 5 was edited": lambda site: sql(site, "UPDATE entries SET actor = 'other' WHERE number = 5"),
+    "entry 4 was removed": lambda site: sql(site, "DELETE FROM entries WHERE number = 4"),
+    "names entry 7": cut_and_wind_back,
+    "tiny 1: The model": lambda site: write(model_file(site, "weights.safetensors"), b"other"),
+    "does not match the ledger's digest": lambda site: site.edit(model_file(site, "model.json"), "0.5", "0.9"),
+    ".png) was altered": alter_photo,
+    "tiny@champion is 2": lambda site: site.mlflow().set_registered_model_alias("tiny", "champion", "2"),
+    "an author, and is not marked": forge_approval,
+}
+
+
+@pytest.mark.parametrize("says", TAMPERING)
+def test_an_audit_names_what_was_tampered_with_and_mends_nothing(contested, says):
+    TAMPERING[says](contested)
+    for _ in range(2):
+        done = contested.run("audit", "verify")
+        assert done.status == 5
+        assert any(says in fault for fault in done.value["faults"]), done.value
+
+
+def test_an_unsigned_approval_is_a_forgery_once_keys_are_enrolled(contested, new_key):
+    contested("reviewers", "add", REVIEWER, new_key("key")[1])
+    forge_approval(contested, REVIEWER)
+    assert "is not signed by a key of" in contested.run("audit", "verify").value["faults"][0]
+
+
+def test_a_swapped_threshold_never_predicts(contested, delivery):
+    contested.edit(model_file(contested, "model.json"), "0.5", "0.9")
+    assert "was altered" in contested.refused(5, "predict", "tiny", delivery, "--out", "found")
+
+
+def test_a_lost_ledger_does_not_start_a_new_chain(contested, tmp_path):
+    (contested.root / ".linewarden/ledger.db").unlink()
+    assert "lacks entry 7" in contested.refused(5, "ingest", "tiny", patches(tmp_path / "more", 1, seed=1))
+
+
+def test_a_photo_is_traced_by_content_and_versions_are_compared(contested, delivery, tmp_path):
+    more = patches(tmp_path / "more", 1, seed=1)
+    write(more / "blue/fixed.png", (delivery / "red/0.png").read_bytes())
+    contested("ingest", "tiny", more, "--split", "train")
+    contested("withdraw", "tiny", delivery / "red/1.png", "--reason", "blurred")
+    contested.run("retrain")
+    changes = contested("diff", "tiny", 2, 3)
+    assert changes["added"] == ["more/blue/0.png", "more/red/0.png"]
+    assert (changes["removed"], changes["relabelled"]) == (["first/red/1.png"], ["first/red/0.png"])
+    assert changes["settings"] == {"seed": [1, 0]}
+    assert [(use["version"], use["split"]) for use in contested("lineage", "--photo", more / "red/0.png")["uses"]] == [
+        (3, "train")
+    ]
+    assert {use["version"] for use in contested("lineage", "--photo", "first")["uses"]} == {1, 2, 3}
+    assert contested("audit", "verify")["faults"] == []
