@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 
 from flows import steps
@@ -36,8 +37,10 @@ def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str])
         trained.append(steps.validate_recipe(workspace, family, recipe))
 
     number, new = steps.register(workspace, family, trained, list(runs.values()), str(flow_run.id), uncommitted)
-    steps.gate_if_due(workspace, family, number)
-    return candidate(workspace, family, number, new=new, stages=list(runs.values()))
+    gated = steps.gate_if_due(workspace, family, number)
+    result = candidate(workspace, family, number, new=new, gated=gated, stages=list(runs.values()))
+    create_table_artifact([gate.model_dump() for gate in result.gates], "gates", f"Gates of {family.name} {number}")
+    return result
 
 
 @flow(name="retrain", persist_result=False)

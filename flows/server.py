@@ -1,8 +1,9 @@
-"""A temporary Prefect server on loopback, for when `PREFECT_API_URL` names none.
+"""A Prefect server on loopback, for when `PREFECT_API_URL` names none.
 
 It starts while the caller is still importing Prefect, and it ends with its parent even if that is killed.
 """
 
+import logging
 import os
 import socket
 import subprocess
@@ -18,27 +19,33 @@ API_URL = "PREFECT_API_URL"
 
 
 @contextmanager
-def prefect_server(home: Path) -> Iterator[None]:
-    """Enter this before Prefect is imported: it reads its settings once."""
+def prefect_server(home: Path, port: int | None = None) -> Iterator[None]:
+    """Enter this before Prefect is imported: it reads its settings once.
+
+    With a `port`, the server has its pages and its scheduler.
+    """
     # Failures reach the terminal as our own messages. Prefect keeps the full logs with each run.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "linewarden")
+    os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
+    logging.getLogger("linewarden").setLevel(logging.INFO)
     if os.environ.get(API_URL):
         yield
         return
     home.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(home)
     # Requests queue on this socket until the server is ready, so nothing has to poll.
-    with socket.create_server(("127.0.0.1", 0)) as listener, (home / "server.log").open("wb") as log:
+    with socket.create_server(("127.0.0.1", port or 0)) as listener, (home / "server.log").open("wb") as log:
+        os.environ[API_URL] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno()), "temporary" if port is None else "lasting"],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             pass_fds=[listener.fileno()],
             start_new_session=True,
-            env=os.environ | {"PREFECT_SERVER_UI_ENABLED": "false"},
+            env=os.environ | {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "10"},
         )
-        os.environ[API_URL] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
     os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", "300")
     try:
         yield
@@ -51,7 +58,7 @@ def prefect_server(home: Path) -> Iterator[None]:
         server.communicate()
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: int, temporary: bool) -> None:
     def end_with_parent() -> None:
         sys.stdin.buffer.read()
         os._exit(0)
@@ -61,9 +68,9 @@ def serve(descriptor: int) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
+    config = uvicorn.Config(create_app(ephemeral=temporary, final=True), log_level="error", lifespan="on")
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve(int(sys.argv[1]), sys.argv[2] == "temporary")

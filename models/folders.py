@@ -20,9 +20,13 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def combined_digest(of_card: str, of_weights: str) -> str:
+    return hashlib.sha256(f"{of_card}\n{of_weights}\n".encode()).hexdigest()
+
+
 def model_digest(folder: Path) -> str:
     """SHA-256 over the digests of the card (config, threshold, classes) and the weights."""
-    return hashlib.sha256(f"{file_digest(folder / CARD)}\n{file_digest(folder / WEIGHTS)}\n".encode()).hexdigest()
+    return combined_digest(file_digest(folder / CARD), file_digest(folder / WEIGHTS))
 
 
 def read_card(folder: Path) -> dict[str, Any]:

@@ -32,10 +32,18 @@ def place(network: Network) -> Network:
     return network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def to_batch(pictures: np.ndarray) -> Tensor:
+def from_bytes(pictures: Tensor) -> Tensor:
     """N x H x W x C bytes as N x C x H x W values in [0, 1], channels last."""
-    return torch.tensor(pictures, device=device()).permute(0, 3, 1, 2).float().div_(255)
+    return pictures.permute(0, 3, 1, 2).float().div_(255)
+
+
+def to_bytes(batch: Tensor) -> Tensor:
+    return batch.float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1)
+
+
+def to_batch(pictures: np.ndarray) -> Tensor:
+    return from_bytes(torch.tensor(pictures, device=device()))
 
 
 def to_pictures(batch: Tensor) -> np.ndarray:
-    return batch.detach().float().clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+    return to_bytes(batch.detach()).cpu().numpy()

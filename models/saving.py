@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -14,7 +14,7 @@ from safetensors.torch import save as serialise
 from torch import Tensor, nn
 
 from .folders import CARD, FORMAT, WEIGHTS, ModelError, read_card
-from .hardware import Network, device, place
+from .hardware import Network, device, from_bytes, place
 
 Answer = TypeVar("Answer")
 PROBE_SIDE = 64
@@ -36,15 +36,28 @@ class Predictor(nn.Module, ABC, Generic[Answer]):
     """A model with its preprocessing and threshold, built from a `spec` dataclass alone and with no download."""
 
     Spec: ClassVar[type]
+    answer: ClassVar[Callable[..., list[Any]]]
+    """A function of (run, spec, pictures) that does all the work round the network, without torch."""
     spec: Any
-
-    @abstractmethod
-    def predict(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
-        """An answer for each H x W x 3 picture of bytes, whatever its size."""
 
     @abstractmethod
     def probe(self, batch: Tensor) -> Tensor:
         """Raw outputs for a batch in [0, 1], through as much of the network as gives smooth numbers."""
+
+    def outputs(self, batch: Tensor) -> tuple[Tensor, ...]:
+        """What `answer` works from."""
+        return (self.probe(batch),)
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
+        return self.outputs(from_bytes(pictures))
+
+    @torch.no_grad()
+    def run(self, pictures: np.ndarray) -> list[np.ndarray]:
+        return [output.cpu().numpy() for output in self(torch.tensor(pictures, device=device()))]
+
+    def predict(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
+        """An answer for each H x W x 3 picture of bytes, whatever its size."""
+        return type(self).answer(self.run, self.spec, pictures)
 
     def save(self, folder: Path, pretrained: Mapping[str, str] | None = None) -> None:
         """`pretrained` names the weights that training started from or leant on, with their digests."""

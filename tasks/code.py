@@ -1,6 +1,7 @@
-"""Digests of the installed code, so that an upgrade never reuses stale weights or scores."""
+"""Digests of the installed code, so that an upgrade never reuses stale weights or scores; and what it runs on."""
 
 import inspect
+import os
 import platform
 from collections.abc import Iterable
 from functools import cache
@@ -54,3 +55,18 @@ def handling_digest(family: Family) -> str:
     own = Path(inspect.getfile(type(family)))
     parts = [*sorted(own.parent.glob(f"{own.stem}*.py")), DECODER, TASKS / "stages.py", TASKS / "scoring.py"]
     return value_digest([_digest(parts), training_digest(family)])
+
+
+def machine() -> dict[str, str]:
+    import torch
+
+    from models.hardware import device, has_bf16
+
+    processor = torch.cuda.get_device_name() if device().type == "cuda" else torch.backends.cpu.get_cpu_capability()
+    return {
+        "platform": platform.platform(),
+        "device": f"{device().type} ({processor})",
+        "cores": str(os.cpu_count()),
+        "threads": str(torch.get_num_threads()),
+        "precision": "bf16" if has_bf16() else "fp32",
+    }

@@ -59,6 +59,14 @@ class Git:
     def tag(self, name: str, commit: str) -> None:
         self._run("-c", "tag.gpgsign=false", "tag", "--force", name, commit)
 
+    def bundle(self, file: Path) -> None:
+        self._run("bundle", "create", "--quiet", str(file), "--all")
+
+    def clone(self, bundle: Path) -> None:
+        """Into this folder, which is empty."""
+        self._run("clone", "--quiet", str(bundle), ".")
+        self._run("remote", "remove", "origin")
+
     def head(self) -> str:
         return self._run("rev-parse", "HEAD").strip()
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from tasks.errors import UsageError
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.ledger import Entry
-from tasks.promotion.records import DataChange, Decision, GateReport, Registration
+from tasks.promotion.records import DataChange, Decision, GateReport, ModelUse, Registration
 from tasks.workspace import Workspace
 
 
@@ -37,6 +37,13 @@ class GateEvent(Act, GateReport):
 
 class DecisionEvent(Act, Decision):
     pass
+
+
+class Outing(Act):
+    """An inspection or an export."""
+
+    action: str
+    name: str
 
 
 class Lineage(Registration):
@@ -79,6 +86,11 @@ def lineage(workspace: Workspace, history: FamilyHistory, version: Version) -> L
         approved_by=", ".join(entry.actor for entry in version.approvals) if promoted else None,
         self_approved=version.self_approved,
     )
+
+
+def outings(history: History, family: str, number: int | None) -> list[Outing]:
+    made = (entry for entry in history.recorded(ModelUse) if number and entry.record.models.get(family) == number)
+    return [Outing(**_act(entry), action=entry.record.action, name=entry.record.name) for entry in made]
 
 
 def moment(text: str) -> tuple[datetime, bool]:

@@ -74,11 +74,17 @@ def set_winner(workspace: Workspace, family: Family, recipe: str, preset: str, r
     _write(workspace, TUNED, tuned)
 
 
+def stage_code(family: Family, stage: str) -> str:
+    is_training = family.stages[stage].function.startswith("models.")
+    return (training_digest(family) if is_training else handling_digest(family))[:16]
+
+
 def stage_plan(family: Family, stage: str, params: Params, knobs: Mapping[str, float]) -> StagePlan:
     tuned = {name.partition(".")[2]: value for name, value in knobs.items() if name.startswith(f"{stage}.")}
     settings = params.values(family, stage, tuned)
-    code = training_digest(family) if family.stages[stage].function.startswith("models.") else handling_digest(family)
-    return {"settings": settings, "code": code[:16]} | ({} if stage == PREPARE else {"seed": params.general.seed})
+    return {"settings": settings, "code": stage_code(family, stage)} | (
+        {} if stage == PREPARE else {"seed": params.general.seed}
+    )
 
 
 def write_plan(workspace: Workspace) -> None:

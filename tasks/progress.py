@@ -1,5 +1,6 @@
 """What long steps tell the person who waits. It all goes to standard error."""
 
+import logging
 import os
 import re
 import time
@@ -26,7 +27,9 @@ def harmless(text: str) -> str:
 
 
 def say(text: str) -> None:
+    """Also into the log of the Prefect run, if there is one."""
     console.print(harmless(text), soft_wrap=True)
+    logging.getLogger("linewarden").info("%s", harmless(text))
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """From trained recipes to a registered version: the choice on validation data, MLflow's runs, the ledger's entry."""
 
-import os
-import platform
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from models.folders import WEIGHTS, file_digest, model_digest, read_card
 from tasks import code, versioning
@@ -23,6 +23,8 @@ from tasks.promotion.records import DataChange, Metrics, Registration, StageReco
 from tasks.scoring import Row, metrics_of, rank, score_split
 from tasks.stages import StageRun
 from tasks.workspace import GRAPH, PARAMS, PLAN, RUN, TUNED, Workspace
+
+LEAST_KIND_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,21 +46,6 @@ def validate_recipe(workspace: Workspace, family: Family, recipe: str) -> Traine
 
 def _output(workspace: Workspace, family: Family, stage: str, name: str | None = None) -> Path:
     return workspace.root / node(family.name, stage).outputs[name or stage]
-
-
-def _machine() -> dict[str, str]:
-    import torch
-
-    from models.hardware import device, has_bf16
-
-    processor = torch.cuda.get_device_name() if device().type == "cuda" else torch.backends.cpu.get_cpu_capability()
-    return {
-        "platform": platform.platform(),
-        "device": f"{device().type} ({processor})",
-        "cores": str(os.cpu_count()),
-        "threads": str(torch.get_num_threads()),
-        "precision": "bf16" if has_bf16() else "fp32",
-    }
 
 
 def _log_recipe(
@@ -127,7 +114,8 @@ def register(
     tags = {"mlflow.source.git.commit": commit, "prefect_run": prefect_run}
     logged = {t.recipe: _log_recipe(workspace, family, t, data.record, tags, chosen=t is best) for t in recipes}
     since = history.version(None).model.commit if history.champion else None
-    card = read_card(best.folder)
+    card, training = read_card(best.folder), in_split(current_samples(workspace, family.name), "train")
+    kinds = Counter(sample.kind for sample in training)
     registration = Registration(
         version=0,
         recipe=best.recipe,
@@ -138,6 +126,8 @@ def register(
         weights_sha256=file_digest(best.folder / WEIGHTS),
         spec=card["spec"],
         pretrained=card["pretrained"],
+        kinds=tuple(sorted(kind for kind, count in kinds.items() if count >= LEAST_KIND_SHARE * len(training))),
+        photo_side=round(median(max(sample.width, sample.height) for sample in training)),
         data_entry=data.number,
         data_version=versioning.data_version(workspace),
         commit=commit,
@@ -147,7 +137,7 @@ def register(
         tuning=tuning_record(workspace, family, best.recipe, general.preset),
         validation={trained.recipe: trained.metrics for trained in recipes},
         libraries=code.libraries(),
-        machine=_machine(),
+        machine=code.machine(),
         prefect_run=prefect_run,
         mlflow_run=logged[best.recipe],
     )

@@ -28,6 +28,8 @@ class Candidate(BaseModel):
     version: int
     recipe: str
     new: bool
+    gated: bool
+    """Whether this run made its gate report."""
     state: str
     passed: bool
     metrics: Metrics
@@ -58,7 +60,7 @@ def families_to_retrain(workspace: Workspace, names: Sequence[str], flags: Flags
         policy.of(family.name)
         params.recipes(family)
     for key in flags:
-        if key.partition(".")[0] in {*family_names(), "intake"} - set(names):
+        if key.partition(".")[0] in {*family_names(), "intake", "inspect"} - set(names):
             raise UsageError(f"--set {key} has no bearing on a retrain of {' and '.join(names)}.")
     return names
 
@@ -100,7 +102,7 @@ def gate(workspace: Workspace, family: Family, number: int) -> None:
     _log_report(workspace, family, entry.record)
 
 
-def gate_if_due(workspace: Workspace, family: Family, number: int) -> None:
+def gate_if_due(workspace: Workspace, family: Family, number: int) -> bool:
     """A report that still holds is not made again, and a retrain never puts forward what a person turned down."""
     from tasks.registry.mirror import mirror
     from tasks.registry.runs import close_abandoned
@@ -108,18 +110,23 @@ def gate_if_due(workspace: Workspace, family: Family, number: int) -> None:
     close_abandoned(workspace, family)
     history = History.of(workspace)[family.name]
     version = history.version(number)
-    if version.state in ("rejected", "rolled back"):
-        due = False
-    else:
-        due = not version.report or bool(what_moved(history, version.report, load_policy(workspace.root)))
-    if due or version.state == "superseded":
+    void = not version.report or bool(what_moved(history, version.report, load_policy(workspace.root)))
+    due = version.state == "superseded" or (void and version.state not in ("rejected", "rolled back"))
+    if due:
         gate(workspace, family, number)
     else:
         mirror(workspace)
+    return due
 
 
 def candidate(
-    workspace: Workspace, family: Family, number: int, *, new: bool = False, stages: Sequence[StageRun] = ()
+    workspace: Workspace,
+    family: Family,
+    number: int,
+    *,
+    new: bool = False,
+    gated: bool = True,
+    stages: Sequence[StageRun] = (),
 ) -> Candidate:
     version = History.of(workspace)[family.name].version(number)
     assert version.report
@@ -128,6 +135,7 @@ def candidate(
         version=number,
         recipe=version.model.recipe,
         new=new,
+        gated=gated,
         state=version.state,
         passed=version.report.passed,
         metrics=version.report.metrics,

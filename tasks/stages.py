@@ -77,6 +77,17 @@ def prepare(workspace: Workspace, family: Family, plan: StagePlan, outputs: Mapp
         write_pack(path, (arrays for of_sample in packed for arrays in of_sample), classes)
 
 
+def run_planned(workspace: Workspace, family: Family, stage: str, plan: StagePlan) -> None:
+    paths = node(family.name, stage)
+    inputs, outputs = ({key: workspace.root / p for key, p in side.items()} for side in (paths.inputs, paths.outputs))
+    if missing := [path for path in inputs.values() if not path.exists()]:
+        raise UsageError(f"{stage} needs {missing[0]}. Run `dvc repro`, which makes it first.")
+    if stage == PREPARE:
+        prepare(workspace, family, plan, outputs)
+    else:
+        train(workspace, family, stage, plan, inputs, outputs[stage], f"{family.name}: {stage}")
+
+
 def run_stage(workspace: Workspace, name: str) -> None:
     """What `linewarden stage NAME` does."""
     if name == "plan":
@@ -89,14 +100,7 @@ def run_stage(workspace: Workspace, name: str) -> None:
     plans = planned(workspace, family)
     if stage not in plans:
         raise UsageError(f"{PLAN}: {unknown(f'{family.name} stage', stage, plans)}")
-    paths = node(family.name, stage)
-    inputs, outputs = ({key: workspace.root / p for key, p in side.items()} for side in (paths.inputs, paths.outputs))
-    if missing := [path for path in inputs.values() if not path.exists()]:
-        raise UsageError(f"{name} needs {missing[0]}. Run `dvc repro {name}`, which makes it first.")
-    if stage == PREPARE:
-        prepare(workspace, family, plans[stage], outputs)
-    else:
-        train(workspace, family, stage, plans[stage], inputs, outputs[stage], f"{family.name}: {stage}")
+    run_planned(workspace, family, stage, plans[stage])
 
 
 def update_plan(workspace: Workspace) -> None:

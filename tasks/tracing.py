@@ -34,7 +34,7 @@ def _uses(workspace: Workspace, history: FamilyHistory, keys: tuple[str, ...]) -
             entries = (
                 [gate.record.data_entry for gate in version.gates] if split == "test" else [version.model.data_entry]
             )
-            if photos := {s.sha256 for entry in entries for s in found(entry) if s.split == split and not s.withdrawn}:
+            if photos := {s.sha256 for entry in entries for s in found(entry) if s.split == split and s.in_use}:
                 yield Use(family=history.name, version=number, split=split, state=version.state, photos=len(photos))
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,6 +16,7 @@ from tasks.workspace import PARAMS, Workspace
 
 POINTER = "data.dvc"
 LOCK = "dvc.lock"
+CACHE = ".dvc/cache"
 
 
 @contextmanager
@@ -78,25 +79,61 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
 
 def recorded(workspace: Workspace) -> dict[str, dict[str, dict[str, str]]]:
     """For each stage in `dvc.lock`, the hashes of its `deps` and `outs` by path."""
+    if not (workspace.root / LOCK).exists():
+        return {}
     return {
         name: {side: {file["path"]: file["md5"] for file in stage.get(side, [])} for side in ("deps", "outs")}
         for name, stage in read_yaml(workspace.root / LOCK)["stages"].items()
     }
 
 
+def _cached(root: Path, md5: str) -> Path:
+    return root / CACHE / "files" / "md5" / md5[:2] / md5[2:]
+
+
+def _listing(root: Path, md5: str) -> dict[str, str]:
+    """The hashes of a cached folder's files, by their paths in it."""
+    if not md5.endswith(".dir") or not _cached(root, md5).exists():
+        return {}
+    return {file["relpath"]: file["md5"] for file in json.loads(_cached(root, md5).read_bytes())}
+
+
+def cached_files(workspace: Workspace, version: str) -> dict[str, Path]:
+    """Where the cache keeps each file of a version of `data/`, by its path in that folder."""
+    return {name: _cached(workspace.root, md5) for name, md5 in _listing(workspace.root, version).items()}
+
+
+def _stage_outputs(workspace: Workspace) -> Iterator[tuple[str, str]]:
+    """The path and hash of everything that any stage ever made."""
+    for run in (workspace.root / CACHE / "runs").glob("*/*/*"):
+        yield from ((out["path"], out["md5"]) for out in read_yaml(run)["outs"])
+
+
+def _drop(workspace: Workspace, hashes: Iterable[str]) -> int:
+    files = [file for md5 in set(hashes) if (file := _cached(workspace.root, md5)).exists()]
+    size = sum(file.stat().st_size for file in files)
+    for file in files:
+        file.unlink()
+    return size
+
+
 def forget(workspace: Workspace, photos: set[str], family: str) -> None:
-    """Remove from DVC's cache the photos with these SHA-256 digests, and the family's packs and picture sheets."""
-    stems = {photo[:NAME_DIGITS] for photo in photos}
-    with _repository(workspace) as repository:
-        cache = repository.cache.local
-        outs = [out for run in Path(repository.stage_cache.cache_dir).glob("*/*/*") for out in read_yaml(run)["outs"]]
-        made = {out["md5"] for out in outs if out["path"].startswith(f"stages/{family}/")}
-        doomed = {md5 for md5 in made if not md5.endswith(".dir")}
-        for listing in Path(cache.path).glob("*/*.dir"):
-            of_stage = listing.parent.name + listing.name in made
-            for file in json.loads(listing.read_bytes()):
-                name = PurePosixPath(file["relpath"])
-                if name.stem in stems or (of_stage and name.suffix == ".png"):
-                    doomed.add(file["md5"])
-        for md5 in doomed:
-            Path(cache.oid_to_path(md5)).unlink(missing_ok=True)
+    """Remove from the cache the photos with these SHA-256 digests, and the family's packs and picture sheets."""
+    stems, root = {photo[:NAME_DIGITS] for photo in photos}, workspace.root
+    made = [md5 for path, md5 in _stage_outputs(workspace) if path.startswith(f"stages/{family}/")]
+    doomed = [md5 for md5 in made if not md5.endswith(".dir")]
+    doomed += [md5 for folder in made for name, md5 in _listing(root, folder).items() if name.endswith(".png")]
+    for folder in (root / CACHE / "files" / "md5").glob("*/*.dir"):
+        files = _listing(root, folder.parent.name + folder.name)
+        doomed += [md5 for name, md5 in files.items() if PurePosixPath(name).stem in stems]
+    _drop(workspace, doomed)
+
+
+def drop_old_outputs(workspace: Workspace, keep: Iterable[str]) -> int:
+    """Remove from the cache all stage outputs but the current ones and those in `keep`. Returns the bytes freed."""
+
+    def with_files(hashes: Iterable[str]) -> set[str]:
+        return {part for md5 in hashes for part in (md5, *_listing(workspace.root, md5).values())}
+
+    current = [md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values()]
+    return _drop(workspace, with_files(md5 for _, md5 in _stage_outputs(workspace)) - with_files([*current, *keep]))

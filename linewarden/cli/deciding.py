@@ -1,5 +1,6 @@
 """Commands for reviewers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from tasks.errors import UsageError
 from tasks.families import family_named
 
 if TYPE_CHECKING:
+    from tasks.lineage import Outing
     from tasks.promotion.ledger import Entry
 
 PANEL = "Review"
@@ -23,10 +25,16 @@ Reviewer = Annotated[str, typer.Argument(metavar="EMAIL", help="The reviewer's g
 PublicKey = Annotated[Path, typer.Argument(metavar="KEY.pub")]
 
 
-def _finish(entry: "Entry[Any]", outcome: str) -> None:
+def _finish(entry: "Entry[Any]", outcome: str, uses: "Sequence[Outing] | None" = None) -> None:
     head = f"{entry.number} {entry.hash}"
     value = {"family": entry.family or None, "actor": entry.actor, "signed": bool(entry.signature), "ledger_head": head}
-    output.finish(value | dict(entry.record), lambda: output.show(f"Ledger head: {head}"), outcome)
+
+    def show() -> None:
+        output.show(f"Ledger head: {head}")
+        rows = ((use.action, use.name, output.local(use.time), use.actor) for use in uses or ())
+        output.table("Made with the model that was taken down", ["", "Name", "When", "By"], rows)
+
+    output.finish(value | dict(entry.record) | ({} if uses is None else {"made_with_it": uses}), show, outcome)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -106,11 +114,14 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Take the champion down at once, for an earlier one or for none."""
+    from tasks.lineage import outings
     from tasks.promotion import decisions
+    from tasks.promotion.history import History
 
     decision = (entry := decisions.rollback(here(), family, reason, decisions.rollback_target(to), key)).record
+    made = outings(History.of(here()), family, decision.champion)
     now = f"the champion is version {decision.version}" if decision.version else "there is no champion"
-    _finish(entry, f"Rolled back {family} {decision.champion or ''}: {now}. Next: `linewarden status`.")
+    _finish(entry, f"Rolled back {family} {decision.champion or ''}: {now}. Next: `linewarden status`.", made)
 
 
 @reviewers.command("list")

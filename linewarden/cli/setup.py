@@ -1,12 +1,13 @@
 """Commands that start a workspace."""
 
 import shlex
+from contextlib import chdir
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from linewarden.cli import output
+from linewarden.cli import output, using
 from linewarden.cli.options import Json, here
 
 app = typer.Typer()
@@ -16,14 +17,29 @@ DEMO_AUTHOR = "linewarden-demo"
 
 @app.command(rich_help_panel=PANEL)
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo"), as_json: Json = False) -> None:
-    """Take a synthetic survey through the whole flow, and leave challengers to review."""
+    """Take a synthetic survey through the whole flow, and leave challengers to review.
+
+    Run again once they are approved, it inspects a synthetic flight.
+    """
     from flows.launch import run_retrain
     from linewarden.cli.training import report_retrain
+    from tasks.promotion.history import History
+    from tasks.survey.flight import render_flight
     from tasks.survey.sample import add_sample_survey, demo_workspace
 
     workspace = demo_workspace(folder, DEMO_AUTHOR)
+    render_flight(folder / "flight")
+    standing = History.of(workspace).families.values()
+    if any(family.champion for family in standing) and not any(family.challenger for family in standing):
+        out = folder.resolve() / "findings"
+        with chdir(folder):
+            using.inspect(Path("flight"), out)
+        return
     add_sample_survey(workspace)
-    closing = "These photos are synthetic, so the figures say nothing of real lines. "
+    closing = (
+        "These photos are synthetic, so the figures say nothing of real lines. "
+        "Once you have approved the models, the demo run again inspects a flight with them.\n"
+    )
     report_retrain(run_retrain(workspace, [], {}), closing, f"linewarden -C {shlex.quote(str(folder))}")
 
 

@@ -1,21 +1,20 @@
-"""Commands for auditors."""
+"""Commands that trace."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from linewarden.cli import output
+from linewarden.cli import auditing, output
 from linewarden.cli.options import FamilyName, Json, OptionalFamily, OptionalNumber, here
-from tasks.errors import Refused, UsageError
+from tasks.errors import UsageError
 
 if TYPE_CHECKING:
     from tasks.tracing import Use
 
 PANEL = "Audit"
 app = typer.Typer()
-audit = typer.Typer(no_args_is_help=True, help="Check the workspace against its ledger.")
-app.add_typer(audit, name="audit", rich_help_panel=PANEL)
+app.add_typer(auditing.app, name="audit", rich_help_panel=PANEL)
 
 
 def show_uses(uses: "Sequence[Use]") -> None:
@@ -84,25 +83,3 @@ def diff(
     history = History.of(workspace)[family]
     found = difference(workspace, history, history.version(old), history.version(new))
     output.finish(found, lambda: show_difference(found), f"From {family} {old} to {new}: {found.summary}.")
-
-
-@audit.command()
-def verify(
-    head: Annotated[str | None, typer.Option(help="A ledger head that you got another way.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Check the chain, signatures, models, manifests, photos and MLflow's aliases. It never mends."""
-    from tasks import audit as auditing
-
-    result = auditing.verify(here(), head)
-
-    def show() -> None:
-        output.show("Checked " + ", ".join(f"{count} {what}" for what, count in result.checked.items()) + ".")
-        output.show(f"Ledger head: {result.head}")
-        for line in result.notes:
-            output.show(f"Note: {line}")
-        for line in result.faults:
-            output.show(output.text(f"Fault: {line}", "red"))
-
-    verdict = f"Faults found: {len(result.faults)}." if result.faults else "No fault was found."
-    output.finish(result, show, verdict, Refused.status * bool(result.faults))

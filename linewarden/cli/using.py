@@ -49,3 +49,39 @@ def evaluate(family: FamilyName, path: Photos, number: VersionOption = None, as_
 
     seen = f"The model learnt from {result.learnt_from} of these photos or near copies, so the figures flatter it."
     output.finish(result, show, seen if result.learnt_from else "The model learnt from none of these photos.")
+
+
+@app.command(rich_help_panel=PANEL)
+def inspect(
+    path: Annotated[Path, typer.Argument(metavar="FLIGHT", help="An SD card, or any folder of photos.")],
+    out: Out,
+    labels: Annotated[bool, typer.Option("--labels", help="Also write the results as labels to correct.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run all champions over a flight. A stopped run goes on where it was."""
+    from linewarden.review.flight_page import save_inspection_page
+    from tasks.inspection import flight
+
+    done = flight.inspect(here(), path, out, labels=labels)
+    save_inspection_page(done)
+    rows = (
+        (family, *counts.values(), ", ".join(f"{why} ({count})" for why, count in done.not_assessed[family].items()))
+        for family, counts in done.counts.items()
+    )
+    output.finish(
+        done.model_dump(exclude={"stamps"}),
+        lambda: output.table(f"{done.photos} photos", ["Family", "Finding", "Clear", "Not assessed", "Why not"], rows),
+        f"Open {out / flight.REPORT}. {flight.TABLE} and {flight.MAP} lie beside it.",
+    )
+
+
+@app.command(rich_help_panel=PANEL)
+def export(family: FamilyName, out: Out, number: VersionOption = None, as_json: Json = False) -> None:
+    """Write the champion as ONNX, with a script that needs no torch."""
+    from tasks.field import exporting
+
+    card = exporting.export(here(), family_named(family), out, number)
+    name = f"{family} {card['origin']['version']} ({card['state']})"
+    output.finish(
+        card, None, f"Exported {name}, checked against PyTorch. Next: `python {out / 'predict.py'} PHOTO...`."
+    )

@@ -17,6 +17,7 @@ from tasks.intake.delivery import Delivery
 from tasks.intake.photos import PhotoError, decode
 from tasks.intake.report import DeliveryReport, FileReport
 from tasks.intake.samples import Box
+from tasks.lineage import Lineage
 from tasks.promotion.records import JUDGED_GROUPS
 from tasks.store import write_whole
 from tasks.workspace import Workspace
@@ -96,3 +97,7 @@ def save_delivery_page(report: DeliveryReport, path: Path, out: Path) -> None:
     shown = [*report.quarantined, *(file for file in report.files if file.status == "repaired")]
     page = render("delivery", report=report, name=path.resolve().name, shown=shown, most=MOST_PICTURES, source=source)
     write_whole(out, page.encode(errors="replace"))
+
+
+def lineage_page(model: Lineage) -> bytes:
+    return render("lineage", model=model, notice=family_named(model.family).recipes[model.recipe].notice).encode()

@@ -83,8 +83,8 @@ class CentreDetector(nn.Module):
     def _decode(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The cells' centres, logits as N x cells x C, and boxes as N x cells x C x 4."""
         cells = cell_centres(raw.shape[2], raw.shape[3], raw.device)
-        logits, edges = raw.flatten(2).mT.split([self._classes, 4 * self._classes], 2)
-        reach = edges.unflatten(2, (self._classes, 4)).clamp(max=6).exp() * STRIDE
+        logits, edges = raw.flatten(2).transpose(1, 2).split([self._classes, 4 * self._classes], 2)
+        reach = edges.reshape(raw.shape[0], -1, self._classes, 4).clamp(max=6).exp() * STRIDE
         return cells, logits, torch.cat([cells[:, None] - reach[..., :2], cells[:, None] + reach[..., 2:]], 3)
 
     def losses(self, batch: Tensor, truths: Sequence[Truth]) -> dict[str, Tensor]:
@@ -107,10 +107,11 @@ class CentreDetector(nn.Module):
         height, width = picture.shape[1:]
         padded = F.pad(picture[None], (0, -width % MULTIPLE, 0, -height % MULTIPLE), value=GREY)
         _, logits, boxes = self._decode(self(padded.contiguous(memory_format=torch.channels_last)))
-        scores, best = logits.flatten().sigmoid().topk(min(CANDIDATES, logits.numel()))
+        # Padded, so that even a very small picture has that many candidates.
+        scores, best = F.pad(logits.flatten().sigmoid(), (0, CANDIDATES)).topk(CANDIDATES)
         scores, best = scores[scores >= LOWEST_SCORE], best[scores >= LOWEST_SCORE]
         boxes, labels = boxes.reshape(-1, 4)[best], best % self._classes
         kept = batched_nms(boxes, scores, labels, 0.5)[:MOST_BOXES]
         # The cells that agree with a kept box vote on its edges.
-        votes = (box_iou(boxes[kept], boxes) > 0.65) * (labels[kept, None] == labels) * scores.square()
+        votes = ((box_iou(boxes[kept], boxes) > 0.65) & (labels[kept, None] == labels)).float() * scores.square()
         return Found(votes @ boxes / votes.sum(1, keepdim=True).clamp(min=1e-12), scores[kept], labels[kept])

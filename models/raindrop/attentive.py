@@ -108,7 +108,7 @@ class Generator(nn.Module):
         maps = self.attention(centred)
         last = F.interpolate(maps[-1], scale_factor=ATTENTION_STRIDE, mode="bilinear")
         corrections = self.autoencoder(torch.cat([centred, last], 1).contiguous(memory_format=torch.channels_last))
-        scales = [F.avg_pool2d(photo, photo.shape[3] // part.shape[3]) + part / 2 for part in corrections]
+        scales = [F.avg_pool2d(photo, step) + part / 2 for step, part in zip((4, 2, 1), corrections, strict=True)]
         return Generated(maps, scales)
 
     def forward(self, photo: Tensor) -> Tensor:

@@ -3,8 +3,10 @@
 The default backbone's weights, `resnet18.tv_in1k`, are under the BSD 3-Clause licence.
 """
 
+from functools import cache
+
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..layers import Residual, SqueezeExcitation, convolution, normed_convolution
@@ -15,9 +17,19 @@ LATENT = 100
 FEATURE_SIDE = 16
 
 
+@cache
+def _averaging(side: int) -> Tensor:
+    """Antialiased bilinear scaling as a matrix, which ONNX can hold."""
+    distances = np.abs((np.arange(SIDE)[:, None] + 0.5) - (np.arange(side) + 0.5) * SIDE / side)
+    weights = (1 - distances).clip(min=0)
+    return torch.tensor(weights / weights.sum(1, keepdims=True), dtype=torch.float32)
+
+
 def shrink(batch: Tensor) -> Tensor:
-    """Pictures in [0, 1], at the paper's size and range."""
-    return F.interpolate(batch, SIDE, mode="bilinear", antialias=True) * 2 - 1
+    """Square pictures in [0, 1], at the paper's size and range."""
+    averaging = _averaging(int(batch.shape[2])).to(batch.device)
+    with torch.autocast(batch.device.type, enabled=False):
+        return (averaging @ batch @ averaging.T * 2 - 1).contiguous(memory_format=torch.channels_last)
 
 
 def generator() -> nn.Sequential:

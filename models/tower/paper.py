@@ -17,10 +17,10 @@ from ..saving import load_weights, save_weights
 from ..sheets import save_sheet
 from ..training import Losses, descend, draw, fit, seed
 from .anogan import Normals, noise, train_encoder, train_gan
+from .answers import THUMBNAIL_SIDE
 from .batches import Crops, vary
 from .classifier import train_classifier
 from .config import DIGITS, Encoder, Finetune, Gan, Transfer
-from .crops import THUMBNAIL_SIDE
 from .networks import Adversaries, Extractor, PaperNetwork, residual_classifier, shrink
 from .predictor import TowerPredictor, TowerSpec
 

@@ -1,18 +1,13 @@
-"""Scores for crops of towers."""
+"""A saved tower classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
-from ..hardware import to_batch
 from ..saving import Predictor
-from .crops import square
+from .answers import Verdict, answer
 from .networks import ModernNetwork, PaperNetwork
-
-BATCH = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,14 +21,9 @@ class TowerSpec:
     squeeze_excitation: bool = True
 
 
-@dataclass(frozen=True)
-class Verdict:
-    score: float
-    anomalous: bool
-
-
 class TowerPredictor(Predictor[Verdict]):
     Spec = TowerSpec
+    answer = staticmethod(answer)
     spec: TowerSpec
 
     def __init__(self, spec: TowerSpec, network: nn.Module | None = None) -> None:
@@ -47,12 +37,3 @@ class TowerPredictor(Predictor[Verdict]):
 
     def probe(self, batch: Tensor) -> Tensor:
         return (self.network(batch) + self.network(batch.flip(3))) / 2
-
-    @torch.no_grad()
-    def predict(self, pictures: Sequence[np.ndarray]) -> list[Verdict]:
-        scores: list[float] = []
-        for start in range(0, len(pictures), BATCH):
-            crops = np.stack([square(picture, self.spec.side) for picture in pictures[start : start + BATCH]])
-            # In double precision, so that confident scores keep their order instead of all rounding to one.
-            scores += self.probe(to_batch(crops)).double().sigmoid().tolist()
-        return [Verdict(score, score >= self.spec.threshold) for score in scores]

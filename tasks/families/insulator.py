@@ -9,7 +9,7 @@ import numpy as np
 from PIL.Image import Image
 
 from models.insulator import config
-from models.insulator.frames import rescale
+from models.insulator.answers import rescale
 from models.packs import Arrays
 from tasks import figures
 from tasks.families import insulator_scores

@@ -1,13 +1,12 @@
 """Raindrop removal: pairs of a rainy photo and a clean one of the same scene."""
 
-import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from models.packs import Arrays
 from models.raindrop import config
@@ -16,7 +15,7 @@ from tasks.families.raindrop_pairs import MOST_SIZE_GAP, overlap, read_pairs
 from tasks.families.raindrop_quality import psnr, ssim
 from tasks.family import Curve, Family, Knob, Limit, NoSettings, Recipe, Scored, Stage, Values
 from tasks.intake.delivery import Delivery, Reading
-from tasks.intake.photos import Photo
+from tasks.intake.photos import Photo, encode
 from tasks.intake.samples import Box, Sample
 from tasks.store import write_whole
 
@@ -62,25 +61,10 @@ LIMITS = (
         overall=True,
     ),
 )
-SAVING: dict[str, Values] = {
-    "JPEG": {"quality": 95, "subsampling": 0},
-    "WEBP": {"lossless": True},
-    "PNG": {"compress_level": 1},
-}
 
 
 def _both(sample: Sample, folder: Path) -> tuple[np.ndarray, np.ndarray]:
     return sample.photo(folder).pixels, sample.photo(folder, sample.clean_sha256).pixels
-
-
-def _encode(picture: np.ndarray, photo: Photo, kind: str) -> bytes:
-    """With the photo's EXIF, GPS, XMP and colour profile. The decoder has already turned it upright."""
-    kept = {key: photo.image.info[key] for key in ("icc_profile", "xmp") if photo.image.info.get(key)}
-    if kind == "PNG" and "xmp" in kept:
-        kept["pnginfo"] = PngImagePlugin.PngInfo()
-        kept["pnginfo"].add_itxt("XML:com.adobe.xmp", kept["xmp"])
-    Image.fromarray(picture).save(encoded := io.BytesIO(), kind, exif=photo.exif, **kept, **SAVING.get(kind, {}))
-    return encoded.getvalue()
 
 
 class Raindrop(Family):
@@ -142,6 +126,5 @@ class Raindrop(Family):
 
     def record(self, photo: Photo, boxes: Sequence[Box], answers: Sequence[Any], name: str, out: Path) -> Values:
         """The cleaned photo has the name and type of the original."""
-        kind = Image.registered_extensions().get(Path(name).suffix.lower(), "JPEG").replace("MPO", "JPEG")
-        write_whole(out / "cleaned" / name, _encode(answers[0].picture, photo, kind))
+        write_whole(out / "cleaned" / name, encode(answers[0].picture, photo, name))
         return {"output": f"cleaned/{name}"}

@@ -11,7 +11,7 @@ from PIL.Image import Image, fromarray
 
 from models.packs import Arrays
 from models.tower import config
-from models.tower.crops import SIDE, THUMBNAIL_SIDE, square
+from models.tower.answers import SIDE, THUMBNAIL_SIDE, square
 from models.tower.threshold import separation
 from tasks.errors import unknown
 from tasks.families import tower_figures
@@ -157,9 +157,9 @@ class Tower(Family):
         return [_crop(pixels, box).copy() for box in boxes] or [pixels]
 
     def pack(self, sample: Sample, folder: Path, classes: Sequence[str], config: Any) -> Iterator[Arrays]:
-        for crop, label in zip(self.test_pictures(sample, folder), self.labels(sample), strict=True):
+        for picture, label in zip(self.test_pictures(sample, folder), self.labels(sample), strict=True):
             anomalous = np.array(label == ANOMALOUS)
-            yield {"crop": square(crop, SIDE), "thumbnail": square(crop, THUMBNAIL_SIDE), "anomalous": anomalous}
+            yield {"crop": square(picture, SIDE), "thumbnail": square(picture, THUMBNAIL_SIDE), "anomalous": anomalous}
 
     def score(
         self, sample: Sample, pictures: Sequence[np.ndarray], answers: Sequence[Any], preview: Path | None

@@ -112,7 +112,7 @@ def publish(
             positions=workspace.store.put(positions),
             data_version=versioning.add_data(workspace, changed),
             splits={split: split_digest(after, split) for split in SPLITS},
-            counts=dict.fromkeys(SPLITS, 0) | Counter(sample.split for sample in after if not sample.withdrawn),
+            counts=dict.fromkeys(SPLITS, 0) | Counter(sample.split for sample in after if sample.in_use),
             **said,
         )
         return ledger.append(family, lambda _: change)

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tasks.errors import UsageError
+from tasks.intake.kinds import kind_of
 from tasks.intake.measures import SIDE, measure
 from tasks.intake.photos import Photo, PhotoError, decode
 from tasks.intake.samples import Sample
@@ -133,6 +134,7 @@ class Delivery:
             split=given.pop() if len(given) == 1 else "",
             width=photo.width,
             height=photo.height,
+            kind=kind_of(photo),
             scaling=photo.scaling,
             camera=photo.camera,
             taken=photo.taken,

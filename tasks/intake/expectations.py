@@ -102,7 +102,7 @@ def judge_delivery(family: Family, readings: Sequence[Reading], most_quarantined
 
 def judge_data_set(family: Family, samples: Sequence[Sample]) -> list[Outcome]:
     """Enough of each class in each split, and no photo or group in two splits."""
-    used = [sample for sample in samples if sample.split in SPLITS and not sample.withdrawn]
+    used = [sample for sample in samples if sample.split in SPLITS and sample.in_use]
     counts = Counter((sample.split, label) for sample in used for label in family.labels(sample))
     classes = family.classes(used) or ["labelled"]
     rows = [

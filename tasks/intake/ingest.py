@@ -17,6 +17,7 @@ from tasks.intake.data_set import current_samples, files_of, publish, settle
 from tasks.intake.delivery import SPLIT_NAMES, Delivery
 from tasks.intake.drift import drift_from_champion
 from tasks.intake.groups import assign_groups
+from tasks.intake.proposals import mark_model_labelled
 from tasks.intake.report import DeliveryReport
 from tasks.intake.samples import HELD, SPLITS, Sample
 from tasks.intake.splits import assign_splits
@@ -47,8 +48,11 @@ def _free_name(folder: str, taken: set[str]) -> str:
 
 
 def _corrected(known: Sample, delivered: Sample) -> Sample:
+    if delivered.model_labelled and not known.model_labelled:
+        return known
     return replace(
         known,
+        model_labelled=delivered.model_labelled,
         label=delivered.label,
         boxes=delivered.boxes,
         slices=delivered.slices or known.slices,
@@ -111,6 +115,9 @@ def ingest(
         batch = batch or _free_name(checked.delivery.root.name, {sample.batch.casefold() for sample in before})
         given = SPLIT_NAMES[split.casefold()] if split else ""
         delivered = [replace(sample, batch=batch, split=given or sample.split) for sample in checked.samples]
+        delivered = mark_model_labelled(workspace, family, delivered)
+        if unconfirmed := sum(sample.model_labelled for sample in delivered):
+            report.notes.append(f"{unconfirmed} came back as a model labelled them. Unconfirmed, they can only train.")
         original = {sample.sha256: sample for sample in before}
         known = dict(original)
         for sample in {sample.sha256: sample for sample in delivered if sample.sha256 in known}.values():
@@ -153,6 +160,7 @@ def ingest(
             action="ingest",
             summary=f"ingest {batch}, {added} new and {relabelled} changed",
             batch=batch,
+            changed=added + relabelled,
             report=workspace.store.put(report.in_brief().model_dump_json().encode()),
         ).record
     return Ingested(

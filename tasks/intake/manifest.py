@@ -25,8 +25,8 @@ _COLUMNS = {
     **dict.fromkeys(("shift_x", "shift_y", "width", "height"), pa.int32()),
     **dict.fromkeys(("brightness", "contrast", "sharpness", "taken"), pa.float64()),
     "fingerprint": pa.binary(),
-    **dict.fromkeys(("scaling", "camera", "withdrawn"), pa.string()),
-    "erased": pa.bool_(),
+    **dict.fromkeys(("kind", "scaling", "camera", "withdrawn"), pa.string()),
+    **dict.fromkeys(("model_labelled", "confirmed", "erased"), pa.bool_()),
 }
 _POSITION_COLUMNS = {"sha256": pa.string(), "latitude": pa.float64(), "longitude": pa.float64()}
 
@@ -37,11 +37,11 @@ def _encode(columns: dict[str, list[object]], types: dict[str, pa.DataType]) -> 
     return sink.getvalue().to_pybytes()
 
 
-def _table(content: bytes) -> pa.Table:
-    table = pq.ParquetFile(pa.BufferReader(content)).read()
-    if table.schema.metadata[b"format"] != FORMAT:
+def _table(content: bytes, columns: list[str] | None = None) -> pa.Table:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    if file.schema_arrow.metadata[b"format"] != FORMAT:
         raise UsageError("This manifest was written by a newer Linewarden. Upgrade to read it.")
-    return table
+    return file.read(columns)
 
 
 def encode_manifest(samples: Sequence[Sample]) -> bytes:
@@ -53,18 +53,14 @@ def encode_positions(samples: Sequence[Sample]) -> bytes:
     return _encode({name: [row[i] for row in rows] for i, name in enumerate(_POSITION_COLUMNS)}, _POSITION_COLUMNS)
 
 
-def _samples(table: pa.Table, positions: dict[str, tuple[float, float]]) -> list[Sample]:
-    samples = []
-    for batch in table.to_batches(4096):
-        for row in batch.to_pylist():
-            row.update(boxes=tuple(Box(**box) for box in row["boxes"]), slices=tuple(row["slices"]))
-            samples.append(Sample(**row, position=positions.get(row["sha256"])))
-    return samples
-
-
 def decode_manifest(manifest: bytes, positions: bytes | None = None) -> list[Sample]:
     places = _table(positions).to_pylist() if positions else []
-    return _samples(_table(manifest), {row["sha256"]: (row["latitude"], row["longitude"]) for row in places})
+    where, samples = {row["sha256"]: (row["latitude"], row["longitude"]) for row in places}, []
+    for batch in _table(manifest).to_batches(4096):
+        for row in batch.to_pylist():
+            row.update(boxes=tuple(Box(**box) for box in row["boxes"]), slices=tuple(row["slices"]))
+            samples.append(Sample(**row, position=where.get(row["sha256"])))
+    return samples
 
 
 def read_manifest(folder: Path) -> list[Sample]:
@@ -72,19 +68,23 @@ def read_manifest(folder: Path) -> list[Sample]:
 
 
 def matching(manifest: bytes, *keys: str) -> list[Sample]:
-    """The samples that came in a batch of one of these names, or have a photo with such a digest or start of one."""
-    table, whole = _table(manifest), pa.array(keys, pa.string())
+    """The samples that came in a batch of one of these names, or have a photo with such a digest or start of one.
+
+    Only the fields that say where each stands are filled.
+    """
+    columns = ["sha256", "clean_sha256", "batch", "split", "withdrawn", "model_labelled"]
+    table, whole = _table(manifest, columns), pa.array(keys, pa.string())
     found = pc.is_in(table["batch"], whole)
     for column in ("sha256", "clean_sha256"):
         found = pc.or_(found, pc.is_in(table[column], whole))
         for start in (key for key in keys if SHORTEST_DIGEST <= len(key) < 64):
             found = pc.or_(found, pc.starts_with(table[column], start))
-    return _samples(table.filter(found), {})
+    return [Sample(source="", **row) for row in table.filter(found).to_pylist()]
 
 
 def in_split(samples: Iterable[Sample], split: str) -> list[Sample]:
     """In order of digest, so that the order of deliveries does not matter."""
-    return sorted((s for s in samples if s.split == split and not s.withdrawn), key=lambda sample: sample.sha256)
+    return sorted((s for s in samples if s.split == split and s.in_use), key=lambda sample: sample.sha256)
 
 
 def split_digest(samples: Iterable[Sample], split: str) -> str:

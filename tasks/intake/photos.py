@@ -1,6 +1,6 @@
 """The one decoder, for validation, training and prediction.
 
-A copy travels with each MLflow model, so this module imports only Pillow and NumPy.
+A copy travels with each MLflow model and each export, so this module imports only Pillow and NumPy.
 """
 
 import io
@@ -10,13 +10,19 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 MOST_PIXELS = 200_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
 PERCENTILES = (0.5, 99.9)
 DEEP_SCALING = f"percentiles {PERCENTILES[0]} to {PERCENTILES[1]} of each picture"
+
+SAVING: dict[str, dict[str, int]] = {
+    "JPEG": {"quality": 95, "subsampling": 0},
+    "WEBP": {"lossless": True},
+    "PNG": {"compress_level": 1},
+}
 
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -68,6 +74,17 @@ def decode(source: Path | bytes, at_least: int | None = None) -> Photo:
         raise PhotoError("it is empty, or not a JPEG, PNG, TIFF, BMP or WebP picture") from error
     except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
         raise PhotoError(f"it is damaged, cut short or unreadable ({error})") from error
+
+
+def encode(picture: np.ndarray, original: Photo, name: str) -> bytes:
+    """A changed photo as the type that `name` has, with the original's EXIF, GPS, XMP and colour profile."""
+    kind = Image.registered_extensions().get(Path(name).suffix.lower(), "JPEG").replace("MPO", "JPEG")
+    kept = {key: original.image.info[key] for key in ("icc_profile", "xmp") if original.image.info.get(key)}
+    if kind == "PNG" and "xmp" in kept:
+        kept["pnginfo"] = PngImagePlugin.PngInfo()
+        kept["pnginfo"].add_itxt("XML:com.adobe.xmp", kept["xmp"])
+    Image.fromarray(picture).save(encoded := io.BytesIO(), kind, exif=original.exif, **kept, **SAVING.get(kind, {}))
+    return encoded.getvalue()
 
 
 def _read(image: Image.Image, at_least: int | None) -> Photo:

@@ -40,6 +40,9 @@ class Sample:
     """The tower that it shows, where the delivery says."""
     label: str = ""
     boxes: tuple[Box, ...] = ()
+    model_labelled: bool = False
+    """Its labels are what a model proposed, and no person has confirmed them."""
+    confirmed: bool = False
     slices: tuple[tuple[str, str], ...] = ()
     clean_source: str = ""
     clean_sha256: str = ""
@@ -52,6 +55,7 @@ class Sample:
     contrast: float = 0.0
     sharpness: float = 0.0
     fingerprint: bytes = b""
+    kind: str = ""
     scaling: str = ""
     camera: str = ""
     taken: float | None = None
@@ -65,6 +69,11 @@ class Sample:
         """The sample's files in its family's data folder, by digest."""
         sources = {self.sha256: self.source} | ({self.clean_sha256: self.clean_source} if self.clean_sha256 else {})
         return {sha: stored_name(self.batch, sha, source) for sha, source in sources.items()}
+
+    @property
+    def in_use(self) -> bool:
+        """A model's own labels may train, but never judge."""
+        return not self.withdrawn and (self.split == "train" or not self.model_labelled)
 
     @property
     def teaching(self) -> tuple[object, ...]:

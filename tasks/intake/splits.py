@@ -61,6 +61,8 @@ def assign_splits(
 
 def carve_validation(samples: Sequence[Sample], labels: Labels, seed: int) -> list[Sample]:
     """Make a fifth of the training groups the validation split."""
-    training = [sample for sample in samples if sample.split == "train" and not sample.withdrawn]
+    training = [
+        sample for sample in samples if sample.split == "train" and not sample.withdrawn and not sample.model_labelled
+    ]
     dealt = _deal(_tally(training, labels, lambda sample: sample.group), {}, CARVED, seed)
     return [replace(sample, split="val") if dealt.get(sample.group) == "val" else sample for sample in samples]

@@ -43,12 +43,12 @@ class Difference:
     interval: tuple[float, float] | None
 
 
-def compare(metric: Metric, candidate: Sequence[Row], rival: Sequence[Row], margin: float) -> Difference:
+def compare(metric: Metric, candidate: Sequence[Row], rival: Sequence[Row], margin: float, resamples: int = RESAMPLES) -> Difference:
     """A paired, one-sided test of the candidate's metric less the rival's, on the same photos."""
     if len({row.group for row in candidate}) < 2:
         return Difference("inconclusive", np.nan, None)
     value = metric([row.values for row in candidate]) - metric([row.values for row in rival])
-    table = resampled(metric, candidate, rival)
+    table = resampled(metric, candidate, rival, resamples=resamples)
     interval = bounds(table[:, 0] - table[:, 1])
     if interval and interval[0] >= -margin:
         return Difference("better" if interval[0] > 0 else "no worse", value, interval)

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from tasks.errors import UsageError
-from tasks.promotion.ledger import Entries, Entry, Ledger
+from tasks.promotion.ledger import Entries, Entry, Ledger, Said
 from tasks.promotion.records import DataChange, Decision, GateReport, Registration, ReviewerChange
 from tasks.workspace import Workspace
 
@@ -125,6 +125,9 @@ class History:
 
     def __getitem__(self, family: str) -> FamilyHistory:
         return self.families.get(family) or FamilyHistory(family)
+
+    def recorded(self, kind: type[Said]) -> list[Entry[Said]]:
+        return [cast(Entry[Said], entry) for entry in self.entries if entry.kind == kind.kind]
 
     def add(self, entry: Entry[Any]) -> None:
         record = entry.record

@@ -34,6 +34,8 @@ class DataChange(Record):
     report: str | None = None
     photos: tuple[str, ...] = ()
     """Those withdrawn or erased."""
+    changed: int = 0
+    """How many samples an ingest added or relabelled."""
     manifest: str
     positions: str
     data_version: str
@@ -76,6 +78,10 @@ class Registration(Record):
     weights_sha256: str
     spec: dict[str, Any]
     pretrained: dict[str, str]
+    kinds: tuple[str, ...]
+    """The kinds of picture that it learnt from."""
+    photo_side: int
+    """The usual longer side of those pictures."""
     data_entry: int
     data_version: str
     commit: str
@@ -160,6 +166,40 @@ class ReviewerChange(Record):
     reviewer: str
     key: str | None
     reason: str
+
+
+class Bundling(Record):
+    """An audit bundle was written, whose listing of files has this digest."""
+
+    kind = "bundle"
+    version: int
+    listing: str
+
+
+class ModelUse(Record):
+    """Models left the workspace, or made findings."""
+
+    kind = "use"
+    action: Literal["inspect", "export"]
+    name: str
+    """Of the flight, or of the folder exported to."""
+    models: dict[str, int]
+    results: str
+    """The digest of the findings' table, or of the ONNX file."""
+    proposals: str | None = None
+    """The digest in the store of the labels that an inspection proposed."""
+
+
+class Scheduling(Record):
+    """The standing schedule. Its actor is an author of every model that it makes."""
+
+    kind = "schedule"
+    cron: str | None = None
+    timezone: str = "UTC"
+    watch: bool = False
+    every: int = 300
+    quiet: int = 120
+    enough: int = 50
 
 
 class MirrorRepair(Record):

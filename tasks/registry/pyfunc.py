@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import warnings
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -21,7 +22,8 @@ def save_pyfunc(family: Family, model: Path, target: Path) -> None:
     name = f"linewarden_{family.name}_{code.handling_digest(family)[:12]}"
     own = code.package_of(family.predictor)
     answers = load_predictor(family, model).predict([np.zeros((64, 64, 3), np.uint8)])
-    with tempfile.TemporaryDirectory() as scratch:
+    # MLflow asks for an input example, which would put a photo into the registry.
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
         package, weights = Path(scratch, name), Path(scratch, "model")
         shutil.copytree(own, package / own.name, ignore=shutil.ignore_patterns("__pycache__"))
         for source in (*code.shared_sources(), code.DECODER, Path(loader.__file__)):

@@ -26,6 +26,11 @@ class Intake(Section):
     model_config = Section.model_config | {"coerce_numbers_to_str": True}
 
 
+class Inspect(Section):
+    faults: tuple[str, ...] | None = None
+    """The detector's classes that are faults. Without it, all but the names of sound parts."""
+
+
 class General(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     preset: str = "cpu"
@@ -37,6 +42,7 @@ class General(Section):
 class Params:
     general: General
     intake: Intake
+    inspect: Inspect
     by_hand: Mapping[str, Mapping[str, Mapping[str, Any]]]
     """The values that a person set, by family and stage."""
 
@@ -73,11 +79,13 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
 def _parse(content: Mapping[str, Any], source: str) -> Params:
     if misplaced := {"self_approval", "approvals"} & set(content):
         raise UsageError(f"{source}: {misplaced.pop()} belongs in gates.yaml.")
-    section(content, source, [*General.model_fields, "intake", *family_names()])
+    section(content, source, [*General.model_fields, "intake", "inspect", *family_names()])
     general = _given({key: content.get(key) for key in General.model_fields})
     if isinstance(general.get("recipes"), str):
         general["recipes"] = [name.strip() for name in general["recipes"].split(",")]
     intake = _given(section(content.get("intake"), f"{source}: intake", Intake.model_fields))
+    where = f"{source}: inspect"
+    inspect = typed(Inspect, _given(section(content.get("inspect"), where, Inspect.model_fields)), where)
     by_hand: dict[str, dict[str, dict[str, Any]]] = {}
     for family in (family_named(name) for name in family_names() if name in content):
         for stage, values in section(content[family.name], f"{source}: {family.name}", family.stages).items():
@@ -85,7 +93,7 @@ def _parse(content: Mapping[str, Any], source: str) -> Params:
             given = _given(section(values, f"{source}: {family.name}.{stage}", keys))
             stage_config(family, stage, given, source)
             by_hand.setdefault(family.name, {})[stage] = given
-    params = Params(typed(General, general, source), typed(Intake, intake, f"{source}: intake"), by_hand)
+    params = Params(typed(General, general, source), typed(Intake, intake, f"{source}: intake"), inspect, by_hand)
     if params.general.preset not in PRESETS:
         raise UsageError(f"{source}: {unknown('preset', params.general.preset, PRESETS)}")
     recipes = dict.fromkeys(recipe for name in family_names() for recipe in family_named(name).recipes)

@@ -49,4 +49,7 @@ def demo_workspace(root: Path, author: str) -> Workspace:
     workspace = found(root, author)
     params = (root / PARAMS).read_text(encoding="utf-8")
     (root / PARAMS).write_text(params.replace("preset: cpu ", "preset: demo"), encoding="utf-8")
+    with (root / ".gitignore").open("a") as ignore:
+        ignore.write("/flight/\n/findings/\n")
+    workspace.commit([".gitignore"], "Ignore the demo's flight")
     return workspace

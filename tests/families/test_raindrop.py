@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from models.raindrop import predictor
+from models.raindrop import answers, predictor
 from tasks.families import family_named
 from tasks.intake.photos import decode
 from tasks.intake.validation import validate
@@ -77,7 +77,7 @@ def test_tiles_leave_no_seam_and_any_size_is_kept(recipe, monkeypatch):
         parameter.data += 0.02 * torch.randn_like(parameter)
     photo = np.asarray(scene(0, (701, 53)))
     (whole,) = model.predict([photo])
-    monkeypatch.setattr(predictor, "TILE", 256)
+    monkeypatch.setattr(answers, "TILE", 256)
     (tiled,) = model.predict([photo])
     assert tiled.picture.shape == photo.shape
     assert np.abs(whole.picture.astype(int) - photo).mean() > 1
@@ -88,7 +88,7 @@ def test_tiles_leave_no_seam_and_any_size_is_kept(recipe, monkeypatch):
 def test_a_cleaned_photo_keeps_its_type_exif_and_position(tmp_path, name):
     stored = CLEAN.transpose(Image.Transpose.ROTATE_90)
     photo = decode(save(tmp_path / name, stored, exif=exif(6, position=(40.5, 116.25))))
-    output = tmp_path / RAINDROP.record(photo, [], [predictor.Cleaned(photo.pixels)], name, tmp_path)["output"]
+    output = tmp_path / RAINDROP.record(photo, [], [answers.Cleaned(photo.pixels)], name, tmp_path)["output"]
     cleaned = decode(output)
     assert (cleaned.format, cleaned.position, cleaned.camera) == (photo.format, (40.5, 116.25), "DJI FC6310")
     assert cleaned.image.size == CLEAN.size

@@ -46,7 +46,7 @@ def saved_again(image):
 def test_copies_share_a_group_and_other_photos_do_not(change):
     photos = [scene(seed, (320, 240)) for seed in range(12)]
     found = groups(
-        *(sample(str(n), fingerprint=measure(p).fingerprint) for n, p in enumerate(photos + [*map(change, photos)]))
+        *(sample(str(n), fingerprint=measure(p).fingerprint) for n, p in enumerate([*photos, *map(change, photos)]))
     )
     assert found[:12] == found[12:]
     assert len(set(found)) == 12

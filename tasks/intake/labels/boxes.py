@@ -1,7 +1,7 @@
 """All the boxes of a delivery, whatever formats they came in."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from tasks.documents import DocumentError, read_json
@@ -16,6 +16,10 @@ from tasks.intake.samples import Box
 Claim = Marks | DocumentError
 
 
+def same_boxes(a: Sequence[Box], b: Sequence[Box]) -> bool:
+    return not _beyond(a, b) and not _beyond(b, a)
+
+
 def _attempt(read: Callable[[], Marks | None]) -> Claim | None:
     try:
         return read()
@@ -27,7 +31,7 @@ def _same(a: Box, b: Box) -> bool:
     return a.label == b.label and all(abs(p - q) <= SLACK for p, q in zip(a.corners, b.corners, strict=True))
 
 
-def _beyond(boxes: Iterable[Box], others: list[Box]) -> list[Box]:
+def _beyond(boxes: Iterable[Box], others: Sequence[Box]) -> list[Box]:
     return [box for box in boxes if not any(_same(box, other) for other in others)]
 
 
@@ -104,6 +108,10 @@ class BoxLabels:
     def has(self, photo: str) -> bool:
         return photo in self._claims
 
+    def said_of(self, photo: str) -> str:
+        """A text that changes when the photo's labels do."""
+        return repr(self._claims.get(photo))
+
     def boxes(self, name: str, photo: Photo) -> tuple[tuple[Box, ...], tuple[str, ...]]:
         """The photo's boxes and what was repaired. Files of one format add up; two formats must agree."""
         by_format: dict[str, list[Box]] = defaultdict(list)
@@ -119,7 +127,7 @@ class BoxLabels:
             by_format[claim.format] += _beyond(dict.fromkeys(named), by_format[claim.format])
             repairs += repaired
         first, *others = list(by_format.values()) or [[]]
-        if any(_beyond(first, other) or _beyond(other, first) for other in others):
+        if not all(same_boxes(first, other) for other in others):
             raise DocumentError(f"its {' and '.join(by_format)} labels disagree; remove those that are out of date")
         return tuple(sorted(first)), tuple(dict.fromkeys(repairs))
 

@@ -22,9 +22,12 @@ HEADINGS = {
     "label": "label labels class classname category 标签 类别",
     "asset": "towerid tower towerno towernumber poleid pole assetid asset structureid 杆塔 杆塔号 杆塔编号 塔号",
     "split": "split subset",
+    "confirmed": "confirmed",
+    "certainty": "certainty",
     "position": "lat latitude lon lng long longitude gps gpslatitude gpslongitude easting northing 经度 纬度",
 }
 ROLES = {heading: role for role, headings in HEADINGS.items() for heading in headings.split()}
+YES = ("yes", "y", "x", "true", "1", "ok", "是")
 DELIMITERS = ",;\t|"
 HEADER_ROWS = 30
 MOST_SLICE_VALUES = 50
@@ -38,6 +41,7 @@ class Line:
     label: str = ""
     asset: str = ""
     split: str = ""
+    confirmed: bool = False
     slices: tuple[tuple[str, str], ...] = ()
 
 
@@ -97,7 +101,7 @@ def _lines(rows: Table, start: int) -> Iterator[tuple[str, Line]]:
             label, asset, split = (fold(cells.get(role, "")) for role in ("label", "asset", "split"))
             # Spreadsheets turn the id 007 into 7, and 7 into 7.0.
             asset = str(int(asset.partition(".")[0])) if re.fullmatch(r"[0-9]{1,30}(\.0+)?", asset) else asset
-            yield cells["file"], Line(label, asset, split, slices)
+            yield cells["file"], Line(label, asset, split, fold(cells.get("confirmed", "")) in YES, slices)
 
 
 def read_sheet(path: Path) -> list[tuple[str, Line]] | None:
@@ -159,5 +163,6 @@ class Sheets:
             said[role] = values[0] if values else ""
         if said["split"] and said["split"] not in SPLIT_NAMES:
             return reading.failing("readable labels", f"{sheets}: {unknown('split', said['split'], SPLIT_NAMES)}")
+        reading = reading.having(confirmed=any(line.confirmed for line in lines))
         said["split"] = SPLIT_NAMES.get(said["split"], reading.sample.split)
         return reading.having(slices=tuple(sorted(dict(s for line in lines for s in line.slices).items())), **said)

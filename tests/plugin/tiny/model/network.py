@@ -1,3 +1,4 @@
+import math
 import os
 import signal
 from dataclasses import dataclass
@@ -21,8 +22,14 @@ class Answer:
     red: bool
 
 
+def answer(run, spec, pictures):
+    scores = [1 / (1 + math.exp(-run(picture[None])[0].item())) for picture in pictures]
+    return [Answer(score, score >= spec.threshold) for score in scores]
+
+
 class TinyPredictor(Predictor):
     Spec = Spec
+    answer = staticmethod(answer)
 
     def __init__(self, spec):
         super().__init__()
@@ -30,11 +37,6 @@ class TinyPredictor(Predictor):
 
     def probe(self, batch):
         return self.linear(batch.mean((2, 3)) - 0.5)[:, 0]
-
-    @torch.no_grad()
-    def predict(self, pictures):
-        scores = [self.probe(to_batch(picture[None])).sigmoid().item() for picture in pictures]
-        return [Answer(score, score >= self.spec.threshold) for score in scores]
 
 
 def train(config, inputs, out, run):

@@ -1,0 +1,82 @@
+"""The flows that schedules fire."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.artifacts import create_table_artifact
+from prefect.client.orchestration import get_client
+from prefect.client.schemas import filters
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.runtime import deployment
+from prefect.states import Cancelled, State
+
+from flows import steps
+from flows.notify import notify, send
+from flows.retrain import retrain
+from tasks.errors import ServiceError
+from tasks.retraining import families_to_retrain
+from tasks.unattended import inbox
+from tasks.unattended.notices import retrain_notices
+from tasks.unattended.schedule import Notice, standing_schedule
+from tasks.workspace import Workspace
+
+take_in = steps.step(inbox.take_in, "ingest {name}")
+
+
+def runs_of(deployment_id: Any, state: StateType, before: datetime) -> list[FlowRun]:
+    chosen = filters.FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": [deployment_id]},
+            "state": {"type": {"any_": [state]}},
+            "expected_start_time": {"before_": before},
+        }
+    )
+    with get_client(sync_client=True) as client:
+        return client.read_flow_runs(flow_run_filter=chosen)
+
+
+def _collapse_backlog() -> None:
+    """This run does all that the overdue runs behind it would."""
+    with get_client(sync_client=True) as client:
+        for late in runs_of(deployment.id, StateType.SCHEDULED, datetime.now(UTC)) if deployment.id else []:
+            client.set_flow_run_state(late.id, Cancelled(message="Another run did its work."), force=True)
+
+
+def report_crash(_flow: Any, run: FlowRun, state: State[Any]) -> None:
+    with suppress(ServiceError):
+        notice = Notice(f"The scheduled run {run.name} crashed", f"{state.message} The next run goes on from there.")
+        send(Workspace(Path(run.parameters["root"]), ""), notice)
+
+
+def _retrain(workspace: Workspace, families: list[str]) -> None:
+    result = retrain(workspace.root, workspace.actor, families_to_retrain(workspace, families, {}), {})
+    for notice in retrain_notices(result):
+        notify(workspace, notice)
+
+
+@flow(name="scheduled-retrain", on_failure=[report_crash], on_crashed=[report_crash])
+def scheduled_retrain(root: str) -> None:
+    _collapse_backlog()
+    if schedule := standing_schedule(Workspace(Path(root), "")):
+        _retrain(Workspace(Path(root), schedule.actor), [])
+
+
+@flow(name="watch-inbox", on_failure=[report_crash], on_crashed=[report_crash])
+def watch_inbox(root: str) -> None:
+    _collapse_backlog()
+    if not (schedule := standing_schedule(Workspace(Path(root), ""))):
+        return
+    workspace = Workspace(Path(root), schedule.actor)
+    for name, fingerprint in inbox.ready_deliveries(workspace, schedule.record.quiet).items():
+        report, notice, outcome = take_in(workspace, name)
+        if report:
+            create_table_artifact([dict(o) for o in report.expectations], "validation", "A delivery's expectations")
+        if notice:
+            notify(workspace, notice)
+        inbox.remember(workspace, name, fingerprint, outcome)
+    if due := inbox.due_families(workspace, schedule.record):
+        _retrain(workspace, list(due))
+        inbox.note_attempt(workspace, due)

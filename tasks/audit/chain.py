@@ -1,0 +1,75 @@
+"""Replays a ledger, checking its hashes, its signatures, and that each decision was one that could be made."""
+
+from collections.abc import Iterator
+
+from pydantic import BaseModel, ValidationError
+
+from tasks.errors import LinewardenError
+from tasks.promotion import signatures
+from tasks.promotion.history import History
+from tasks.promotion.ledger import Entries, chain_faults
+from tasks.promotion.records import Decision, ReviewerChange
+from tasks.promotion.reviewers import required_keys
+
+
+class Audit(BaseModel):
+    verdict: str = "consistent"
+    head: str | None
+    checked: dict[str, int]
+    faults: list[str]
+    notes: list[str]
+
+
+def _decision_faults(history: History, family: str, actor: str, decision: Decision) -> Iterator[str]:
+    """An approval that Linewarden would have refused was written by something else."""
+    if decision.action == "rollback" and decision.version and decision.version not in history[family].former:
+        yield "rolls back to a version that was no former champion"
+    if decision.action != "approve":
+        return
+    version = history[family].versions.get(decision.version or 0)
+    if version is None or decision.version != history[family].challenger:
+        yield "approves a version that was not the challenger"
+    elif (decision.gate_report, decision.model_sha256) != (version.gates[-1].hash, version.model.model_sha256):
+        yield "names another gate report or model than its version had"
+    elif actor in version.authors and not decision.self_approved:
+        yield f"is an approval by {actor}, an author, and is not marked self-approved"
+
+
+def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:
+    history = History([])
+    for entry in entries:
+        try:
+            record = entry.record
+            if isinstance(record, Decision | ReviewerChange):
+                keys = required_keys(history, entry.actor, record)
+                if keys is not None and not signatures.is_signed(
+                    entry.signed_message(entries[0]), entry.signature, keys
+                ):
+                    faults.append(
+                        f"Ledger entry {entry.number} ({record.action}) is not signed by a key of {entry.actor}."
+                    )
+                if record.action == "recover":
+                    notes.append(
+                        f"In entry {entry.number}, {entry.actor} replaced all reviewers' keys: {record.reason}"
+                    )
+            if isinstance(record, Decision):
+                found = _decision_faults(history, entry.family, entry.actor, record)
+                faults += [f"Ledger entry {entry.number} {fault}." for fault in found]
+                if record.self_approved:
+                    notes.append(f"{entry.family} {record.version} is self-approved.")
+            history.add(entry)
+        except (ValidationError, LookupError, AssertionError, LinewardenError):
+            faults.append(f"Ledger entry {entry.number} makes no sense after those before it.")
+    return history
+
+
+def replay(entries: Entries, head: str | None) -> tuple[History, Audit]:
+    """`head` is the hash of an entry, perhaps after its number, that the auditor got another way."""
+    faults, notes = chain_faults(entries, None), list[str]()
+    if head and head.split()[-1] not in {entry.hash for entry in entries}:
+        faults.append(f"No entry has the hash that --head gives ({head}).")
+    history = _fold(entries, faults, notes)
+    if not history.keys:
+        notes.append("No key is enrolled, so the names in the ledger are self-asserted.")
+    last = f"{entries[-1].number} {entries[-1].hash}" if entries else None
+    return history, Audit(head=last, checked={"ledger entries": len(entries)}, faults=faults, notes=notes)

@@ -1,0 +1,52 @@
+"""Runs the Linewarden model beside this file: python predict.py PHOTO... [--out DIR]
+
+Prints a line of JSON for each photo. It needs only onnxruntime, NumPy and Pillow.
+"""
+
+import argparse
+import hashlib
+import json
+import sys
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import onnxruntime
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", nargs="+", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("cleaned"), help="where changed photos go")
+    arguments, here = parser.parse_args(), Path(__file__).parent
+    answers, photos = import_module("answers"), import_module("photos")
+    card, network = json.loads((here / "model.json").read_bytes()), (here / "model.onnx").read_bytes()
+    if hashlib.sha256(network).hexdigest() != card["onnx_sha256"]:
+        sys.exit("model.onnx is not the file that was exported.")
+    onnxruntime.set_default_logger_severity(3)
+    session, spec, status = onnxruntime.InferenceSession(network), SimpleNamespace(**card["spec"]), 0
+    for path in arguments.photos:
+        try:
+            photo = photos.decode(content := path.read_bytes())
+            (answer,) = answers.answer(lambda batch: session.run(None, {"pictures": batch}), spec, [photo.pixels])
+            line = {
+                "path": str(path),
+                "sha256": hashlib.sha256(content).hexdigest(),
+                **card["origin"],
+                **asdict(answer),
+            }
+            if "picture" in line:
+                arguments.out.mkdir(parents=True, exist_ok=True)
+                line["output"] = str(arguments.out / path.name)
+                with Path(line["output"]).open("xb") as file:
+                    file.write(photos.encode(line.pop("picture"), photo, path.name))
+            print(json.dumps(line))
+        except (OSError, photos.PhotoError) as error:
+            print(f"{path}: {error}", file=sys.stderr)
+            status = 3
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What a schedule decides when nobody is there. It never promotes."""
