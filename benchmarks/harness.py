@@ -8,9 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from models.packs import Pack
+from models.run import Run
+from tasks.families.insulator_scores import metric, score_photo
+from tasks.intake.samples import Box
 
 RESULTS = Path(__file__).with_name("results")
 
@@ -54,3 +60,19 @@ def save(folder: Path, name: str, result: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.json").write_text(content + "\n")
     print(content)
+
+
+def train(function: Callable[..., None], config: object, out: Path, **inputs: Path) -> Path:
+    """Run one stage of `models/` by itself."""
+    out.mkdir(parents=True, exist_ok=True)
+    function(config, inputs, out, Run())
+    return out
+
+
+def detector_ap50(model: Any, pack: Pack, change: Callable[[Any, int], Any] = lambda picture, _: picture) -> float:
+    """On a pack's pictures, each changed by a function of (picture, index)."""
+    rows = []
+    for index, sample in enumerate(pack):
+        truth = [Box(pack.classes[label], *box) for label, box in zip(sample["labels"], sample["boxes"], strict=True)]
+        rows.append(score_photo(truth, model.predict([change(sample["picture"], index)])[0].boxes).values)
+    return round(metric("ap50", rows), 4)

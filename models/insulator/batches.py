@@ -34,6 +34,9 @@ class Scenes:
         # Somewhat smaller than the usual photo: its edges are seldom where the boxes are.
         self._height, self._width = (np.ceil(np.median(shapes, 0) * 0.85 / MULTIPLE) * MULTIPLE).astype(int).tolist()
 
+    def __len__(self) -> int:
+        return len(self._pack)
+
     def batch(self, run: Run, step: int, count: int) -> tuple[Tensor, list[Truth]]:
         placed = [self._place(self._pack[sample]) for sample in draw(run, step, len(self._pack), count)]
         pictures = recolour(torch.cat([picture for picture, _ in placed]), 0.3)

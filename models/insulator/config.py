@@ -17,6 +17,8 @@ class Detection:
     batch: int = 4
     width: int = 64
     """Channels of the feature pyramid."""
+    most_passes: int = 60
+    """A small data set stops after so many passes, however many steps are left."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,6 @@ class Paper(Detection):
 
 @dataclass(frozen=True, kw_only=True)
 class Modern(Detection):
-    steps: int = 2400
+    steps: int = 4800
     backbone: str = "resnet18.tv_in1k"
     rate: float = 2e-3

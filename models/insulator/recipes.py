@@ -1,5 +1,6 @@
 """Training of both detectors."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -59,7 +60,7 @@ def train_detector(
     fit(
         run,
         out,
-        steps=config.steps,
+        steps=min(config.steps, math.ceil(config.most_passes * len(scenes) / config.batch)),
         networks=[model],
         optimizers=optimizers,
         step=step,

@@ -21,6 +21,7 @@ from tasks.intake.photos import Photo
 from tasks.intake.samples import Box, Sample
 
 SMOKE = {"steps": 4, "batch": 2, "width": 32}
+FULL = {"most_passes": 300}
 STAGES = {
     "prepare": Stage(config.Prepare, presets={"smoke": {"side": 128}, "demo": {"side": 192}, "full": {"side": 1024}}),
     "paper": Stage(
@@ -29,13 +30,18 @@ STAGES = {
         {
             "smoke": SMOKE | {"blocks": 2, "proposals": 16},
             "demo": {"steps": 100, "blocks": 2, "width": 32, "proposals": 32},
-            "full": {"steps": 20_000, "batch": 8, "backbone": "densenet169.tv_in1k", "width": 256, "proposals": 512},
+            "full": FULL
+            | {"steps": 20_000, "batch": 8, "backbone": "densenet169.tv_in1k", "width": 256, "proposals": 512},
         },
     ),
     "modern": Stage(
         config.Modern,
         "models.insulator.recipes:modern",
-        {"smoke": SMOKE, "demo": {"steps": 250, "width": 32}, "full": {"steps": 30_000, "batch": 16, "width": 128}},
+        {
+            "smoke": SMOKE,
+            "demo": {"steps": 250, "width": 32},
+            "full": FULL | {"steps": 30_000, "batch": 16, "width": 128},
+        },
     ),
 }
 RECIPES = {

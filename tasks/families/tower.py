@@ -47,7 +47,7 @@ STAGES = {
     "encoder": Stage(
         config.Encoder,
         "models.tower.paper:encoder",
-        {"smoke": SMOKE, "demo": {"steps": 100}, "full": {"steps": 20_000}},
+        {"smoke": SMOKE, "demo": {"steps": 200}, "full": {"steps": 20_000}},
     ),
     "transfer": Stage(
         config.Transfer,
@@ -61,7 +61,7 @@ STAGES = {
     "finetune": Stage(
         config.Finetune,
         "models.tower.paper:finetune",
-        {"smoke": SMOKE, "demo": {"steps": 200}, "full": {"steps": 30_000}},
+        {"smoke": SMOKE, "demo": {"steps": 1500}, "full": {"steps": 30_000}},
     ),
     "modern": Stage(
         config.Modern,

@@ -24,7 +24,7 @@ from tasks.workspace import Workspace
 
 TOWER_CLASSES = ("tower", "杆塔")
 SOUND_PARTS = ("insulator", "insulators", "insulator string", "绝缘子", *TOWER_CLASSES)
-WET_SHARE = 0.004
+WET_SHARE = 0.012
 """A photo has drops when the restorer would visibly change this much of it."""
 
 

@@ -43,7 +43,9 @@ class Difference:
     interval: tuple[float, float] | None
 
 
-def compare(metric: Metric, candidate: Sequence[Row], rival: Sequence[Row], margin: float, resamples: int = RESAMPLES) -> Difference:
+def compare(
+    metric: Metric, candidate: Sequence[Row], rival: Sequence[Row], margin: float, resamples: int = RESAMPLES
+) -> Difference:
     """A paired, one-sided test of the candidate's metric less the rival's, on the same photos."""
     if len({row.group for row in candidate}) < 2:
         return Difference("inconclusive", np.nan, None)
