@@ -1,5 +1,7 @@
 """Takes one public data set through the command line, a recipe at a time, and records the test figures."""
 
+import json
+
 from harness import linewarden, options, save
 
 SETS = {
@@ -21,11 +23,13 @@ if not workspace.exists():
 for delivery in [[source / split, "--split", split] for split in splits] or [[source]]:
     linewarden("-C", workspace, "ingest", family, *delivery)
 
-results = {}
+kept = arguments.results / f"accuracy-{arguments.set}.json"
+results = json.loads(kept.read_bytes())["recipes"] if kept.exists() else {}
 for recipe in arguments.recipes:
     run = linewarden("-C", workspace, "retrain", family, "--recipe", recipe, *flags, accept=(0, 4))
     (model,) = run.value["models"]
     results[recipe] = {
+        "flags": flags,
         "passed": model["passed"],
         "metrics": model["metrics"],
         "intervals": {gate["name"]: gate["interval"] for gate in model["gates"] if gate["interval"]},
@@ -33,7 +37,7 @@ for recipe in arguments.recipes:
         "seconds": run.seconds,
         "peak_mb": run.peak_mb,
     }
-    save(arguments.results, f"accuracy-{arguments.set}", {"flags": flags, "recipes": results})
+    save(arguments.results, f"accuracy-{arguments.set}", {"recipes": results})
 
 if challenger := linewarden("-C", workspace, "status").value[family]["challenger"]:
     linewarden("-C", workspace, "approve", family, challenger, "--reason", "benchmark", actor="reviewer@example.org")

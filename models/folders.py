@@ -9,6 +9,8 @@ FORMAT = 1
 WEIGHTS = "weights.safetensors"
 CARD = "model.json"
 CURVES = "curves.json"
+VALIDATION = "validation"
+"""The curve of the scores that a tuning trial reported."""
 
 
 class ModelError(Exception):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from . import checkpoints
-from .folders import CURVES
+from .folders import CURVES, VALIDATION
 from .hardware import device
 from .run import NotANumber, Run
 
@@ -77,11 +77,13 @@ def fit(
     """Call `step` so many times, write the loss curves to `out`, and leave the networks in eval mode.
 
     `networks` and `optimizers` are all the state that a checkpoint holds, so `step` may keep none of its own.
-    `judge` gives the validation score for `run.watch`, half-way through.
+    `judge` gives the validation score for `run.watch`, half-way through. A resumed run reports it again.
     """
     state = nn.ModuleList(networks).train()
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     start, curves = checkpoints.restore(run.checkpoints, state, optimizers)
+    if run.watch and VALIDATION in curves:
+        run.watch(curves[VALIDATION][0][1])
     saved_at = time.monotonic()
     for index in range(start, steps):
         seed(run, index)
@@ -96,8 +98,9 @@ def fit(
         if judge and run.watch and index == steps // 2:
             state.eval()
             with torch.no_grad():
-                run.watch(judge())
+                curves[VALIDATION] = [(index + 1, judge())]
             state.train()
+            run.watch(curves[VALIDATION][0][1])
         if run.checkpoints and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             checkpoints.save(run.checkpoints, index + 1, curves, state, optimizers)
             saved_at = time.monotonic()

@@ -36,6 +36,21 @@ def stage_key(stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> str:
     return value_digest([stage, plan, {name: list(map(file_digest, paths)) for name, paths in files.items()}])
 
 
+def _cached_weights_first(work: Callable[[], None]) -> None:
+    """Left to itself, timm asks huggingface.co about weights that it already has, at every stage."""
+    from huggingface_hub import constants
+
+    setting, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        work()
+    except WeightsUnavailable:
+        constants.HF_HUB_OFFLINE = setting
+        say("Downloading pretrained weights.")
+        work()
+    finally:
+        constants.HF_HUB_OFFLINE = setting
+
+
 def train(
     workspace: Workspace,
     family: Family,
@@ -53,7 +68,7 @@ def train(
     with bar(label) as advance:
         run = Run(seed=plan["seed"], checkpoints=checkpoints, progress=advance, watch=watch)
         try:
-            resolve_name(family.stages[stage].function)(config, inputs, out, run)
+            _cached_weights_first(lambda: resolve_name(family.stages[stage].function)(config, inputs, out, run))
         except TrainingError as error:
             kind = Diverged if isinstance(error, NotANumber) else UsageError
             raise kind(f"{family.name}.{stage} stopped: {error}") from error

@@ -1,5 +1,6 @@
 """Optuna: short trials of a recipe's knobs on validation data, in a study that survives a restart."""
 
+import json
 import math
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +14,8 @@ import sqlalchemy as sa
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from tasks.errors import Diverged
+from models.folders import CURVES, VALIDATION
+from tasks.errors import Diverged, ServiceError
 from tasks.family import Family, Knob
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
@@ -88,7 +90,10 @@ class Tuner:
             plan["settings"]["steps"] = math.ceil(plan["settings"]["steps"] / TRIAL_SHARE)
             inputs = {name: made.get(name, self.workspace.root / path) for name, path in node.inputs.items()}
             made[node.name] = self.workspace.state / "trials" / self.family.name / stage_key(node.name, plan, inputs)
-            if not made[node.name].exists():
+            if made[node.name].exists():
+                for _, score in json.loads((made[node.name] / CURVES).read_bytes()).get(VALIDATION, []):
+                    watch(place, score)
+            else:
                 aside = made[node.name].with_suffix(".unfinished")
                 report = partial(watch, place)
                 train(self.workspace, self.family, node.name, plan, inputs, aside, f"{label}: {node.name}", report)
@@ -100,7 +105,7 @@ class Tuner:
         study.sampler = optuna.samplers.TPESampler(
             n_startup_trials=RANDOM_TRIALS, seed=self.params.general.seed + number
         )
-        if number == 0:
+        if number == 0 and not study.get_trials(states=[TrialState.WAITING]):
             published = {knob.name: self.params.values(self.family, knob.stage)[knob.key] for knob in self.knobs}
             study.enqueue_trial(published)
         trial = study.ask({knob.name: _distribution(knob) for knob in self.knobs})
@@ -170,8 +175,12 @@ def tune(workspace: Workspace, family: Family, recipe: str) -> None:
     params = params_of(workspace, family)
     asked, tuner = params.general.trials, Tuner(workspace, family, recipe, params)
     wanted = family.recipes[recipe].trials.get(params.general.preset, 0) if asked is None else asked
-    if wanted and tuner.knobs:
-        tuner.tune(wanted)
+    try:
+        if wanted and tuner.knobs:
+            tuner.tune(wanted)
+    except (optuna.exceptions.StorageInternalError, sa.exc.OperationalError) as error:
+        cause = getattr(error.__cause__ or error, "orig", error.__cause__)
+        raise ServiceError(f"Optuna's database in {workspace.state} cannot be used: {cause}") from error
 
 
 def tuning_record(workspace: Workspace, family: Family, recipe: str, preset: str) -> TuningRecord | None:

@@ -1,7 +1,9 @@
 import json
-import os
 import signal
+import socket
+import sys
 
+import psutil
 import pytest
 
 from tests.drawing import patches, save
@@ -112,16 +114,8 @@ def test_a_killed_study_goes_on_to_the_same_trials_and_weights(prefect, ingested
 def test_a_retrain_starts_and_stops_its_own_server(ingested):
     assert ingested.shell("linewarden", "retrain", PREFECT_API_URL="").stderr.count("Traceback") == 0
     assert ingested.standing == (None, 1)
-    home = f"PREFECT_HOME={ingested.root}".encode()
-    assert not [pid for pid in os.listdir("/proc") if pid.isdigit() and home in environment_of(pid)]  # noqa: PTH208
-
-
-def environment_of(pid):
-    try:
-        with open(f"/proc/{pid}/environ", "rb") as file:  # noqa: PTH123
-            return file.read()
-    except OSError:
-        return b""
+    homes = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
+    assert not [found for found in homes if found.get("PREFECT_HOME", "").startswith(str(ingested.root))]
 
 
 def test_prediction_names_its_model_and_skips_what_it_cannot_read(trained, delivery, tmp_path):
@@ -160,3 +154,23 @@ def test_prediction_names_its_model_and_skips_what_it_cannot_read(trained, deliv
 )
 def test_a_wrong_call_says_what_is_wrong(ingested, arguments, says):
     assert says in ingested.refused(2, *arguments)
+
+
+def test_mlflow_going_away_loses_no_finished_stage(prefect, ingested, monkeypatch):
+    with socket.socket() as closed, monkeypatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        assert "MLflow at http://127.0.0.1" in ingested.refused(6, "retrain")
+    (model,) = ingested("retrain")["models"]
+    assert (model["version"], cached(model)["modern"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("command", "unwanted"), [("status", "torch prefect mlflow dvc"), ("validate tiny data", "torch prefect")]
+)
+def test_a_command_loads_only_what_it_needs(ingested, command, unwanted):
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from linewarden.cli import main; main()"
+    loaded = ingested.shell(sys.executable, "-c", script, *command.split()).stdout.split()
+    assert "linewarden.cli" in loaded
+    assert not set(unwanted.split()) & set(loaded)

@@ -33,6 +33,10 @@ def _decision_faults(history: History, family: str, actor: str, decision: Decisi
         yield "names another gate report or model than its version had"
     elif actor in version.authors and not decision.self_approved:
         yield f"is an approval by {actor}, an author, and is not marked self-approved"
+    elif not decision.awaits_more:
+        approvers = {actor, *(entry.actor for entry in version.approvals)}
+        if len(approvers) < version.gates[-1].record.policy["approvals"]:
+            yield "promotes a version with fewer approvals than its policy asked for"
 
 
 def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:

@@ -20,7 +20,7 @@ def what_moved(history: FamilyHistory, report: GateReport, policy: Policy) -> li
     then, now = report.champion or "none", history.champion or "none"
     moves = {
         "the test photos or their labels changed": report.test != history.data[-1].record.splits["test"],
-        f"the policy in {GATES} changed": report.policy != policy.of(history.name).model_dump(mode="json"),
+        f"the policy in {GATES} changed": report.policy != policy.bound(history.name),
         f"the champion changed from {then} to {now}": then != now and history.champion != report.version,
     }
     return [move for move, moved in moves.items() if moved]

@@ -49,7 +49,8 @@ def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[Gat
     history = History.of(workspace)[family.name]
     model, data = history.version(number).model, history.data[-1]
     with workspace.lock("git"):
-        policy = load_policy(workspace.root).of(family.name)
+        whole = load_policy(workspace.root)
+        policy = whole.of(family.name)
         workspace.commit([GATES], "Change the gate policy")
         commit = workspace.git.head()
         since = history.version(None).approved_report.commit if history.champion else None
@@ -88,7 +89,7 @@ def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[Gat
         rows=workspace.store.put(encode_rows(rows)),
         data_entry=data.number,
         test=data.record.splits["test"],
-        policy=policy.model_dump(mode="json"),
+        policy=whole.bound(family.name),
         champion=history.champion,
         commit=commit,
         authors=tuple(sorted(authors)),

@@ -49,6 +49,10 @@ class Policy:
             raise UsageError(f"{GATES} has no section for {family}, so nothing could pass. Add one.")
         return self.families[family]
 
+    def bound(self, family: str) -> dict[str, Any]:
+        """What a gate report records, and is voided by a change to."""
+        return self.of(family).model_dump(mode="json") | {"approvals": self.approval.approvals}
+
 
 def _family_policy(family: Family, content: object) -> FamilyPolicy:
     where = f"{GATES}: {family.name}"

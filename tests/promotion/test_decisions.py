@@ -130,7 +130,11 @@ def test_once_a_key_is_enrolled_decisions_are_signed(trained, new_key):
     trained("reviewers", "add", THIRD, other_public, "--key", key, actor=REVIEWER)
 
     trained.edit("gates.yaml", "approvals: 1", "approvals: 2")
+    trained("gate", "tiny", 1)
     assert trained.approve(1, "--key", key)["awaits_more"]
+    trained.edit("gates.yaml", "approvals: 2", "approvals: 1")
+    assert "policy in gates.yaml changed" in trained.refused(5, *APPROVE, "--key", key, actor=REVIEWER)
+    trained.edit("gates.yaml", "approvals: 1", "approvals: 2")
     assert "already approved" in trained.refused(5, *APPROVE, "--key", key, actor=REVIEWER)
     assert trained.standing == (None, 1)
     trained.approve(1, "--key", other_key, actor=THIRD)
