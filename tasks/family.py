@@ -105,6 +105,8 @@ class Family(Protocol):
     """The one that tuning, the choice of recipe and the comparison with the champion go by. Higher is better."""
     in_decibels: tuple[str, ...] = ()
     """The metrics that are not shares between 0 and 1."""
+    legend: str = ""
+    """How to read its pictures."""
     changes_photos: bool = False
     """Whether an answer is a changed photo, to be shown beside the original."""
     reads_crops: bool = False

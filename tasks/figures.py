@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
     from tasks.scoring import Row
 
-TRUE, FOUND = "#2ee6a6", "#ff4fa3"
+TRUE, FOUND = "#2ee6a6", "#fff36b"
 PREVIEW_SIDE = 640
+LINE = 15
 SHEET = (3, 4)
 CELL = (400, 300)
 
@@ -42,12 +43,16 @@ def preview(image: Image.Image, *layers: tuple[str, Sequence[Box]], width: int |
     """A small copy, with each layer's boxes in its colour. `width` is that of the frame that the boxes are in."""
     small = ImageOps.contain(image, (PREVIEW_SIDE, PREVIEW_SIDE)) if max(image.size) > PREVIEW_SIDE else image.copy()
     draw, scale, font = ImageDraw.Draw(small), small.width / (width or image.width), ImageFont.load_default(13)
-    for layer, (colour, boxes) in enumerate(layers):
+    written: list[tuple[float, float]] = []
+    for colour, boxes in layers:
         for box in boxes:
             x0, y0, x1, y1 = (corner * scale for corner in box.corners)
             draw.rectangle((x0, y0, x1, y1), outline=colour, width=2)
-            where = (x0, min(y1 + 1, small.height - 15) if layer else max(y0 - 15, 0))
-            draw.text(where, box.label, colour, font, stroke_width=2, stroke_fill="black")
+            x, y = max(min(x1 + 4, small.width - font.getlength(box.label) - 2), 0), min(y0, small.height - LINE)
+            while any(abs(x - left) < 8 * LINE and abs(y - top) < LINE for left, top in written):
+                y += LINE
+            written.append((x, y))
+            draw.text((x, y), box.label, colour, font, stroke_width=2, stroke_fill="black")
     return small
 
 

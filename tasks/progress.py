@@ -49,12 +49,12 @@ def bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def each(label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Results in order, from threads that run only a little ahead, so that memory does not grow with the items."""
+def each(label: str, work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS) -> Iterator[Result]:
+    """Results in order, from threads that run only `lead` items ahead, so that memory does not grow with the items."""
     with bar(label) as advance, ThreadPoolExecutor(WORKERS) as pool:
-        ahead: deque[Future[Result]] = deque(pool.submit(work, item) for item in items[:WORKERS])
+        ahead: deque[Future[Result]] = deque(pool.submit(work, item) for item in items[:lead])
         for done in range(len(items)):
-            if done + WORKERS < len(items):
-                ahead.append(pool.submit(work, items[done + WORKERS]))
+            if done + lead < len(items):
+                ahead.append(pool.submit(work, items[done + lead]))
             yield ahead.popleft().result()
             advance(done + 1, len(items))

@@ -18,7 +18,7 @@ class TowerSpec:
     classes: Sequence[str] = ("normal", "anomalous")
     backbone: str = ""
     stages: int = 0
-    squeeze_excitation: bool = True
+    squeeze_excitation: bool = False
 
 
 class TowerPredictor(Predictor[Verdict]):

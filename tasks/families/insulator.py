@@ -61,6 +61,7 @@ class Insulator(Family):
     least = {"train": 3, "val": 1, "test": 1}
     metric_names = ("ap50", "ap", "worst_class_ap50", "precision", "recall")
     primary = "ap50"
+    legend = "Green boxes are the labels. Yellow ones are what the model reports."
 
     def read(self, delivery: Delivery) -> list[Reading]:
         sheets, boxes = Sheets(delivery), BoxLabels(delivery)

@@ -77,6 +77,7 @@ class Raindrop(Family):
     metric_names = ("psnr", "ssim", "gain", "dry_psnr", "input_psnr")
     primary = "psnr"
     changes_photos = True
+    legend = "The rainy photo is left of the slider, and the cleaned one right of it."
     in_decibels = ("psnr", "gain", "dry_psnr", "input_psnr")
 
     def read(self, delivery: Delivery) -> list[Reading]:

@@ -42,7 +42,9 @@ STAGES = {
     "prepare": Stage(NoSettings),
     "digits": Stage(config.Digits, "tasks.families.tower_digits:digits"),
     "gan": Stage(
-        config.Gan, "models.tower.paper:gan", {"smoke": SMOKE, "demo": {"steps": 40}, "full": {"steps": 20_000}}
+        config.Gan,
+        "models.tower.paper:gan",
+        {"smoke": SMOKE, "demo": {"steps": 100, "batch": 32, "rate": 1e-3}, "full": {"steps": 20_000}},
     ),
     "encoder": Stage(
         config.Encoder,
@@ -61,7 +63,7 @@ STAGES = {
     "finetune": Stage(
         config.Finetune,
         "models.tower.paper:finetune",
-        {"smoke": SMOKE, "demo": {"steps": 1500}, "full": {"steps": 30_000}},
+        {"smoke": SMOKE, "demo": {"steps": 800, "leaned_share": 0.1}, "full": {"steps": 30_000}},
     ),
     "modern": Stage(
         config.Modern,

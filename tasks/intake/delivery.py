@@ -150,4 +150,4 @@ class Delivery:
             reading, photo = self.examine(name)
             return label(reading, photo) if photo else reading
 
-        return list(each("Checking photos", read, self.photos))
+        return list(each("Checking photos", read, self.photos, lead=256))

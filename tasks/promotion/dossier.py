@@ -50,6 +50,7 @@ class Dossier(BaseModel):
     better: list[Example]
     has_before: bool
     crops: bool
+    legend: str
     changes: Difference | None
     deliveries: list[DataEvent]
     """Those that the champion did not learn from."""
@@ -127,6 +128,7 @@ def dossier(workspace: Workspace, family: Family, number: int | None) -> Dossier
         worse=[example(key) for key in order[::-1][:SHOWN] if not theirs or change[key] > 0],
         better=[example(key) for key in order[:SHOWN] if theirs and change[key] < 0],
         has_before=family.changes_photos,
+        legend=family.legend,
         crops=family.reads_crops,
         changes=difference(workspace, standing, champion, version) if champion else None,
         deliveries=[event for event in model.data if not champion or event.entry > champion.model.data_entry],

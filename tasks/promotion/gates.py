@@ -97,7 +97,7 @@ def leakage_gate(test: Sequence[Sample], learnt: Sequence[Sample]) -> Gate:
 
 
 def comparison_gate(name: str, comparison: Comparison, metric: str, margin: float) -> Gate:
-    reason = f"{comparison.verdict.capitalize()} against version {comparison.version}, the {name}: "
+    reason = f"{comparison.verdict.capitalize()}. Against version {comparison.version}, the {name}, "
     if comparison.interval and comparison.difference is not None:
         reason += (
             f"{metric} differs by {comparison.difference:+.4f}, and with {CONFIDENCE:.0%} confidence by at least "

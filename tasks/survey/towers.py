@@ -26,7 +26,7 @@ class Lattice:
 
     @classmethod
     def drawn(cls, random: np.random.Generator) -> "Lattice":
-        steel = random.choice([random.integers(185, 235), random.integers(20, 60)], p=[0.75, 0.25])
+        steel = random.integers(205, 245)
         return cls(random.uniform(0.1, 0.16), int(random.integers(2, 4)), random.uniform(0.15, 0.24), int(steel))
 
     def _half_width(self, height: float) -> float:
@@ -37,10 +37,10 @@ class Lattice:
         for side in (-1, 1):
             for low, high in pairwise((0, 0.18, 0.34, 0.48, 0.6, 0.7, 0.8, 0.92, 1)):
                 foot, top = (side * self._half_width(low), low), (side * self._half_width(high), high)
-                yield from ((foot, top, 3), (foot, (-top[0], high), 2), (top, (0, high), 2))
+                yield from ((foot, top, 6), (foot, (-top[0], high), 3), (top, (0, high), 3))
             for height in np.linspace(0.88, 0.62, self.arms):
                 tip = side * self.reach, height
-                yield from ((tip, (0, height), 2), (tip, (0, height + 0.06), 2), (tip, (tip[0], height - 0.05), 2))
+                yield from ((tip, (0, height), 4), (tip, (0, height + 0.06), 3), (tip, (tip[0], height - 0.05), 2))
 
 
 def draw_tower(scene: Image.Image, tower: Lattice, foot: Point, height: float, degrees: float) -> None:

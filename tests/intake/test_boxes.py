@@ -56,6 +56,7 @@ SAME_BOX = {
     "yolo polygon": {"a.txt": "0 .1875 .1666667 .6875 .3 .5 .5833333", "classes.txt": "\ufeffinsulator\r\n"},
     "coco": {"_annotations.coco.json": coco()},
     "coco from another machine": {"annotations/all.json": coco(name="D:\\survey\\images\\a.jpg", key="a")},
+    "coco with a padded name": {"all.json": coco(("insulator\0\u200b", *BOX[1:]))},
     "labelme": {"a.json": labelme()},
     "two formats that agree": {"a.xml": voc(BOX), "a.json": labelme()},
     "card litter": {"a.xml": voc(BOX), "._a.jpg": b"x", "__MACOSX/a.xml": b"x", "a.DNG": b"x", "notes.txt": "hello"},
@@ -160,6 +161,7 @@ def test_boxes_survive_every_format_and_orientation(corner, sides, orientation, 
     files = {
         "voc": {"a.xml": voc(box, size=drawn.size)},
         "coco": {"all.json": coco(box, size=drawn.size)},
+        "coco with a padded name": {"all.json": coco(("insulator\0\u200b", *BOX[1:]))},
         "labelme": {"a.json": labelme(box, drawn.size)},
         "yolo": {"a.txt": "0 " + " ".join(map(str, row)), "classes.txt": "insulator"},
     }[form]

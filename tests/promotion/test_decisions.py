@@ -49,7 +49,7 @@ def test_a_worse_candidate_is_stopped_even_above_the_floor(contested):
     contested.edit("gates.yaml", "accuracy: 0.9", "accuracy: 0")
     done = contested.run("retrain", "--set", "tiny.modern.contrary=true")
     (failed,) = [gate for gate in done.value["models"][0]["gates"] if not gate["passed"]]
-    assert (done.status, failed["name"], failed["reason"].split()[0]) == (4, "champion", "Worse")
+    assert (done.status, failed["name"], failed["reason"].split()[0]) == (4, "champion", "Worse.")
     assert "failed its gates" in contested.refused(5, "approve", "tiny", 3, "--reason", "please", actor=REVIEWER)
     assert contested.standing == (1, 2)
 
