@@ -1,0 +1,2 @@
+# Written by Linewarden. Settings go in params.yaml.
+{format: 1}
