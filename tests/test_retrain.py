@@ -6,8 +6,11 @@ import sys
 import psutil
 import pytest
 
-from tests.drawing import patches, save
-from tests.sites import ENGINEER, REVIEWER
+from models.packs import Pack
+from tasks.founding import COPIED
+from tasks.workspace import SHIPPED
+from tests.drawing import patches, save, write
+from tests.sites import ENGINEER, REVIEWER, Site
 
 
 def cached(model):
@@ -174,3 +177,13 @@ def test_a_command_loads_only_what_it_needs(ingested, command, unwanted):
     loaded = ingested.shell(sys.executable, "-c", script, *command.split()).stdout.split()
     assert "linewarden.cli" in loaded
     assert not set(unwanted.split()) & set(loaded)
+
+
+def test_the_checkout_is_a_workspace_that_its_sample_survey_completes(tmp_path):
+    checkout = Site(tmp_path)
+    for name in (*COPIED, "run.yaml", "tuned.yaml", "data.dvc", ".gitignore"):
+        write(tmp_path / name, (SHIPPED / name).read_bytes())
+    checkout.shell("git", "init")
+    checkout("sample")
+    checkout.shell("dvc", "repro", "prepare@tower")
+    assert len(Pack(tmp_path / "stages/tower/train.pack")) == checkout("status")["tower"]["photos"]["train"]
