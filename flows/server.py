@@ -65,10 +65,19 @@ def serve(descriptor: int, temporary: bool) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
 
+    # A database whose first migration was cut off holds nothing yet, and may not open.
+    ready = Path(os.environ["PREFECT_HOME"], "ready")
+    for file in () if ready.exists() else ready.parent.glob("prefect.db*"):
+        file.unlink()
+
     import uvicorn
     from prefect.server.api.server import create_app
 
-    config = uvicorn.Config(create_app(ephemeral=temporary, final=True), log_level="error", lifespan="on")
+    async def started() -> None:
+        ready.touch()
+
+    app = create_app(ephemeral=temporary, final=True)
+    config = uvicorn.Config(app, log_level="error", lifespan="on", callback_notify=started)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 

@@ -10,7 +10,7 @@ from prefect.schedules import Cron, Interval
 from prefect.states import Crashed, State
 from prefect.types.entrypoint import EntrypointType
 
-from flows.unattended import report_crash, runs_of, scheduled_retrain, watch_inbox
+from flows.unattended import report_end, runs_of, scheduled_retrain, watch_inbox
 from tasks.promotion.history import History
 from tasks.promotion.records import Scheduling
 from tasks.workspace import Workspace
@@ -38,7 +38,7 @@ async def _run(workspace: Workspace, schedule: Scheduling) -> None:
                 crashed: State[None] = Crashed(message="The host or its runner stopped.")
                 with get_client(sync_client=True) as client:
                     client.set_flow_run_state(run.id, crashed, force=True)
-                await asyncio.to_thread(report_crash, flow, run, crashed)
+                await asyncio.to_thread(report_end, flow, run, crashed)
     await runner.start()
 
 

@@ -19,7 +19,7 @@ from flows.retrain import retrain
 from tasks.errors import ServiceError
 from tasks.retraining import families_to_retrain
 from tasks.unattended import inbox
-from tasks.unattended.notices import retrain_notices
+from tasks.unattended.notices import is_new_crash, retrain_notices
 from tasks.unattended.schedule import Notice, standing_schedule
 from tasks.workspace import Workspace
 
@@ -45,10 +45,11 @@ def _collapse_backlog() -> None:
             client.set_flow_run_state(late.id, Cancelled(message="Another run did its work."), force=True)
 
 
-def report_crash(_flow: Any, run: FlowRun, state: State[Any]) -> None:
-    with suppress(ServiceError):
-        notice = Notice(f"The scheduled run {run.name} crashed", f"{state.message} The next run goes on from there.")
-        send(Workspace(Path(run.parameters["root"]), ""), notice)
+def report_end(flow: Any, run: FlowRun, state: State[Any]) -> None:
+    workspace, cause = Workspace(Path(run.parameters["root"]), ""), "" if state.is_completed() else str(state.message)
+    if is_new_crash(workspace, flow.name, cause):
+        with suppress(ServiceError):
+            send(workspace, Notice(f"A run of {flow.name} crashed", f"{cause} The next run goes on from there."))
 
 
 def _retrain(workspace: Workspace, families: list[str]) -> None:
@@ -57,14 +58,14 @@ def _retrain(workspace: Workspace, families: list[str]) -> None:
         notify(workspace, notice)
 
 
-@flow(name="scheduled-retrain", on_failure=[report_crash], on_crashed=[report_crash])
+@flow(name="scheduled-retrain", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
 def scheduled_retrain(root: str) -> None:
     _collapse_backlog()
     if schedule := standing_schedule(Workspace(Path(root), "")):
         _retrain(Workspace(Path(root), schedule.actor), [])
 
 
-@flow(name="watch-inbox", on_failure=[report_crash], on_crashed=[report_crash])
+@flow(name="watch-inbox", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
 def watch_inbox(root: str) -> None:
     _collapse_backlog()
     if not (schedule := standing_schedule(Workspace(Path(root), ""))):

@@ -56,6 +56,11 @@ class Git:
                 "commit", "--quiet", "--allow-empty", "--message", message, "--only", "--", *present, variables=who
             )
 
+    def drop_locks(self) -> None:
+        for pattern in ("index.lock", "HEAD.lock", "refs/heads/**/*.lock"):
+            for lock in (self.root / ".git").glob(pattern):
+                lock.unlink(missing_ok=True)
+
     def tag(self, name: str, commit: str) -> None:
         self._run("-c", "tag.gpgsign=false", "tag", "--force", name, commit)
 

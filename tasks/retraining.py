@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from tasks import versioning
 from tasks.errors import DataError, UsageError
 from tasks.families import family_named, family_names
 from tasks.family import Family
@@ -68,6 +69,7 @@ def families_to_retrain(workspace: Workspace, names: Sequence[str], flags: Flags
 def begin(workspace: Workspace, names: Sequence[str], flags: Flags) -> list[str]:
     """Commit the settings and flags that this run will use. Returns the settings files that had changes."""
     settle(workspace)
+    versioning.mend_record(workspace)
     uncommitted = [name for name in (PARAMS, GATES) if workspace.git.differs([name])]
     others = {name: set(family_names()) - {name} for name in names}
     refresh_generated(

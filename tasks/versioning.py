@@ -8,7 +8,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tasks.documents import read_text, read_yaml
+from tasks.documents import DocumentError, read_text, read_yaml
 from tasks.errors import ServiceError
 from tasks.intake.samples import NAME_DIGITS
 from tasks.store import write_whole
@@ -75,6 +75,14 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
         stage.commit()
         stage.dump(update_pipeline=False)
     return cached
+
+
+def mend_record(workspace: Workspace) -> None:
+    """DVC rewrites `dvc.lock` in place, so a kill can leave half of it. The run cache restores all that it said."""
+    try:
+        recorded(workspace)
+    except (DocumentError, LookupError, TypeError, AttributeError):
+        (workspace.root / LOCK).unlink()
 
 
 def recorded(workspace: Workspace) -> dict[str, dict[str, dict[str, str]]]:

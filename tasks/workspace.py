@@ -1,5 +1,6 @@
 """A workspace: a git and DVC repository with settings, data, and embedded state."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,4 +80,13 @@ class Workspace:
 
     def commit(self, paths: Sequence[str], message: str) -> None:
         with self.lock("git"):
-            self.git.commit(paths, message, self.actor)
+            marker = self.state / "committing"
+            if marker.exists():
+                # Our last commit was cut off, so a lock of git's that outlasts a moment is that commit's.
+                time.sleep(1)
+                self.git.drop_locks()
+            marker.touch()
+            try:
+                self.git.commit(paths, message, self.actor)
+            finally:
+                marker.unlink()

@@ -1,6 +1,7 @@
 """Workspaces at each point of their life, built once and copied for each test. All tools in them are the real ones."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -79,6 +80,9 @@ def nowhere(tmp_path):
 
 @pytest.fixture
 def new_key(tmp_path):
+    if not shutil.which("ssh-keygen"):
+        pytest.skip("OpenSSH is not installed, so signatures are not tried.")
+
     def make(name):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True)
         return tmp_path / name, tmp_path / f"{name}.pub"

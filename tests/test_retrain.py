@@ -115,8 +115,10 @@ def test_a_killed_study_goes_on_to_the_same_trials_and_weights(prefect, ingested
 
 
 def test_a_retrain_starts_and_stops_its_own_server(ingested):
+    write(ingested.root / ".linewarden/prefect/prefect.db", "what a killed first start left")
     assert ingested.shell("linewarden", "retrain", PREFECT_API_URL="").stderr.count("Traceback") == 0
     assert ingested.standing == (None, 1)
+    assert (ingested.root / ".linewarden/prefect/ready").exists()
     homes = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
     assert not [found for found in homes if found.get("PREFECT_HOME", "").startswith(str(ingested.root))]
 
@@ -187,3 +189,12 @@ def test_the_checkout_is_a_workspace_that_its_sample_survey_completes(tmp_path):
     checkout("sample")
     checkout.shell("dvc", "repro", "prepare@tower")
     assert len(Pack(tmp_path / "stages/tower/train.pack")) == checkout("status")["tower"]["photos"]["train"]
+
+
+def test_what_a_power_cut_leaves_behind_stops_nothing(trained):
+    for name in (".git/index.lock", ".linewarden/committing", ".dvc/tmp/rwlock", "dvc.lock"):
+        write(trained.root / name, "")
+    (model,) = trained("retrain")["models"]
+    assert (model["version"], cached(model)) == (1, {"prepare": True, "modern": True})
+    trained.approve(1)
+    assert trained.shell("git", "status", "--porcelain").stdout == ""

@@ -52,10 +52,14 @@ def test_a_real_server_turns_a_dropped_delivery_into_a_challenger_and_a_notice(e
                 httpx.post(f"{api}/{kind}/filter", trust_env=False, timeout=60).json()
                 for kind in ("deployments", "artifacts")
             )
+            empty.edit("params.yaml", "seed: 0", "sed: 0")
+            save(empty.root / "inbox/tiny/tuesday/red/a.jpg")
+            crash = notices.get(timeout=240)
             family = psutil.Process(serving.pid).children(recursive=True)
         finally:
             serving.terminate()
     assert subjects == ["The delivery insulator/unlabelled waits for labels", "tiny 1 waits for review"]
+    assert (crash["subject"], "unknown key 'sed'" in crash["body"]) == ("A run of watch-inbox crashed", True)
     assert "Asia/Shanghai" in [deployment["schedules"][0]["schedule"]["timezone"] for deployment in deployments]
     assert {artifact["key"] for artifact in artifacts} == {"validation", "gates"}
     assert psutil.wait_procs(family, timeout=20)[1] == []

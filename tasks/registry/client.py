@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -23,8 +24,22 @@ LOCATIONS = (
 )
 
 
+def _uri(database: Path) -> str:
+    return sa.URL.create("sqlite", database=str(database)).render_as_string()
+
+
+def _create(database: Path) -> None:
+    """Aside, since MLflow cannot open a database whose first migration was cut off."""
+    with tempfile.TemporaryDirectory(dir=database.parent) as scratch:
+        unfinished = Path(scratch, DATABASE)
+        MlflowClient(_uri(unfinished), _uri(unfinished))
+        with closing(sqlite3.connect(unfinished)) as made, closing(sqlite3.connect(Path(scratch, "whole"))) as whole:
+            made.backup(whole)
+        Path(scratch, "whole").replace(database)
+
+
 def own_uri(workspace: Workspace) -> str:
-    return sa.URL.create("sqlite", database=str(workspace.state / DATABASE)).render_as_string()
+    return _uri(workspace.state / DATABASE)
 
 
 def tracking_uri(workspace: Workspace) -> str:
@@ -47,6 +62,8 @@ def connect(workspace: Workspace, *, writing: bool = True) -> Iterator[MlflowCli
     uri = tracking_uri(workspace)
     try:
         with workspace.lock("mlflow"):
+            if uri == own_uri(workspace) and not (workspace.state / DATABASE).exists():
+                _create(workspace.state / DATABASE)
             client = MlflowClient(uri, uri)
             if writing and uri == own_uri(workspace):
                 _follow_move(workspace.state / DATABASE, (workspace.state / ARTIFACTS).as_uri())

@@ -12,6 +12,7 @@ from tasks.intake.ingest import ingest
 from tasks.intake.report import DeliveryReport
 from tasks.promotion.history import History
 from tasks.promotion.records import Scheduling
+from tasks.settings.params import load_params
 from tasks.store import value_digest, write_whole
 from tasks.unattended.schedule import Notice
 from tasks.workspace import Workspace
@@ -69,6 +70,8 @@ def _outcome(report: DeliveryReport) -> str:
 
 def take_in(workspace: Workspace, name: str) -> tuple[DeliveryReport | None, Notice | None, str]:
     """Ingest one delivery. A notice is due only when its outcome is bad, and not what it was the last time."""
+    # A mistake in the settings stops the run here, and is not blamed on the delivery.
+    load_params(workspace.root)
     try:
         report = ingest(workspace, family_named(name.partition("/")[0]), workspace.root / "inbox" / name).report
         outcome, cause = _outcome(report), report.refusal

@@ -4,6 +4,15 @@ from collections.abc import Iterator
 
 from tasks.retraining import Retrained
 from tasks.unattended.schedule import Notice
+from tasks.workspace import Workspace
+
+
+def is_new_crash(workspace: Workspace, flow: str, cause: str) -> bool:
+    """A fault that stops every look at the inbox is told once. A run that ends well has no cause."""
+    last = workspace.state / f"{flow}.crash"
+    before = last.read_text(encoding="utf-8") if last.exists() else ""
+    last.write_text(cause, encoding="utf-8")
+    return cause not in ("", before)
 
 
 def retrain_notices(result: Retrained) -> Iterator[Notice]:
