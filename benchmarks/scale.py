@@ -49,6 +49,6 @@ for version in range(1, 101):
     entry = ledger.append("tower", lambda _, record=change: record)
     registration = model.model_copy(update={"version": version, "data_entry": entry.number})
     ledger.append("tower", lambda _, record=registration: record)
-results["lineage --photo"] = timed("lineage", "--photo", work / "crops-100000" / samples[0].source)
-results["status"] = timed("status")
+learnt = next(sample for sample in samples if sample.split == "train")
+results["lineage --photo"] = timed("lineage", "--photo", work / "crops-100000" / learnt.source)
 save(arguments.results, "scale", results)

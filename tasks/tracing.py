@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -12,6 +11,7 @@ from tasks.errors import UsageError
 from tasks.intake.data_set import samples_of
 from tasks.intake.manifest import SHORTEST_DIGEST, matching
 from tasks.intake.samples import SPLITS, Sample
+from tasks.progress import each
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.workspace import Workspace
 
@@ -25,16 +25,18 @@ class Use(BaseModel):
 
 
 def _uses(workspace: Workspace, history: FamilyHistory, keys: tuple[str, ...]) -> Iterator[Use]:
-    @cache
-    def found(data_entry: int) -> list[Sample]:
+    def read(data_entry: int) -> list[Sample]:
         return matching(workspace.store.get(history.data_at(data_entry).manifest), *keys)
 
+    records = [r for version in history.versions.values() for r in (version.model, *(g.record for g in version.gates))]
+    needed = sorted({record.data_entry for record in records})
+    found = dict(zip(needed, each("Reading manifests", read, needed), strict=True))
     for number, version in history.versions.items():
         for split in SPLITS:
             entries = (
                 [gate.record.data_entry for gate in version.gates] if split == "test" else [version.model.data_entry]
             )
-            if photos := {s.sha256 for entry in entries for s in found(entry) if s.split == split and s.in_use}:
+            if photos := {s.sha256 for entry in entries for s in found[entry] if s.split == split and s.in_use}:
                 yield Use(family=history.name, version=number, split=split, state=version.state, photos=len(photos))
 
 

@@ -12,8 +12,10 @@ from tasks.scoring import Row
 
 Metric = Callable[[Sequence[Values]], float]
 RESAMPLES = 1000
-CONFIDENCE = 0.9
-"""Of each one-sided bound."""
+CONFIDENCE = 0.95
+"""Of each one-sided bound in a comparison. At 0.9, one in five simulated models worse by the margin gets through."""
+SHOWN_CONFIDENCE = 0.9
+"""Of each end of the interval that is shown beside a metric."""
 
 
 def resampled(metric: Metric, *models: Sequence[Row], resamples: int = RESAMPLES) -> np.ndarray:
@@ -29,10 +31,10 @@ def resampled(metric: Metric, *models: Sequence[Row], resamples: int = RESAMPLES
     return table[np.isfinite(table).all(1)]
 
 
-def bounds(values: np.ndarray) -> tuple[float, float] | None:
+def bounds(values: np.ndarray, confidence: float = SHOWN_CONFIDENCE) -> tuple[float, float] | None:
     if not len(values):
         return None
-    low, high = np.quantile(values, [1 - CONFIDENCE, CONFIDENCE])
+    low, high = np.quantile(values, [1 - confidence, confidence])
     return float(low), float(high)
 
 
@@ -51,7 +53,7 @@ def compare(
         return Difference("inconclusive", np.nan, None)
     value = metric([row.values for row in candidate]) - metric([row.values for row in rival])
     table = resampled(metric, candidate, rival, resamples=resamples)
-    interval = bounds(table[:, 0] - table[:, 1])
+    interval = bounds(table[:, 0] - table[:, 1], CONFIDENCE)
     if interval and interval[0] >= -margin:
         return Difference("better" if interval[0] > 0 else "no worse", value, interval)
     return Difference("worse" if interval and interval[1] < 0 and value < -margin else "inconclusive", value, interval)
