@@ -28,8 +28,8 @@ def _uses(workspace: Workspace, history: FamilyHistory, keys: tuple[str, ...]) -
     def read(data_entry: int) -> list[Sample]:
         return matching(workspace.store.get(history.data_at(data_entry).manifest), *keys)
 
-    records = [r for version in history.versions.values() for r in (version.model, *(g.record for g in version.gates))]
-    needed = sorted({record.data_entry for record in records})
+    versions = history.versions.values()
+    needed = sorted({v.model.data_entry for v in versions} | {g.record.data_entry for v in versions for g in v.gates})
     found = dict(zip(needed, each("Reading manifests", read, needed), strict=True))
     for number, version in history.versions.items():
         for split in SPLITS:
