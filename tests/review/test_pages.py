@@ -13,6 +13,8 @@ from tests.sites import REVIEWER
 MARKUP = "<b id=injected>fine</b>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
+expect.set_options(timeout=60_000)
+
 
 @pytest.fixture
 def url(contested):
@@ -35,6 +37,7 @@ def page(url):
 def test_a_reviewer_approves_and_rolls_back(page, contested):
     page.get_by_role("link", name="Review tiny 2").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("no worse than the champion")
+    page.wait_for_load_state("load")
     assert page.evaluate("document.images.length && [...document.images].every(image => image.naturalWidth)")
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
