@@ -9,9 +9,13 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).prod(1)
 
 
-def overlaps(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+def shared_areas(found: np.ndarray, true: np.ndarray) -> np.ndarray:
     sides = np.minimum(found[:, None, 2:], true[:, 2:]) - np.maximum(found[:, None, :2], true[:, :2])
-    shared = sides.clip(min=0).prod(2)
+    return sides.clip(min=0).prod(2)
+
+
+def overlaps(found: np.ndarray, true: np.ndarray) -> np.ndarray:
+    shared = shared_areas(found, true)
     return shared / (areas(found)[:, None] + areas(true) - shared)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+CLASSES = ("normal", "anomalous")
 SIDE = 96
 THUMBNAIL_SIDE = 48
 BATCH = 32

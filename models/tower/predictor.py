@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from ..saving import Predictor
-from .answers import Verdict, answer
+from .answers import CLASSES, Verdict, answer
 from .networks import ModernNetwork, PaperNetwork
 
 
@@ -15,7 +15,7 @@ class TowerSpec:
     recipe: str
     side: int
     threshold: float = 0.5
-    classes: Sequence[str] = ("normal", "anomalous")
+    classes: Sequence[str] = CLASSES
     backbone: str = ""
     stages: int = 0
     squeeze_excitation: bool = False

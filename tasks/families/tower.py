@@ -11,7 +11,7 @@ from PIL.Image import Image, fromarray
 
 from models.packs import Arrays
 from models.tower import config
-from models.tower.answers import SIDE, THUMBNAIL_SIDE, square
+from models.tower.answers import CLASSES, SIDE, THUMBNAIL_SIDE, square
 from models.tower.threshold import separation
 from tasks.errors import unknown
 from tasks.families import tower_figures
@@ -22,7 +22,7 @@ from tasks.intake.labels.sheets import Sheets
 from tasks.intake.photos import Photo
 from tasks.intake.samples import Box, Sample
 
-NORMAL, ANOMALOUS = CLASSES = ("normal", "anomalous")
+NORMAL, ANOMALOUS = CLASSES
 SYNONYMS = {
     NORMAL: "normal good ok upright straight vertical healthy 正常",
     ANOMALOUS: "anomalous anomaly abnormal tilted tilt leaning lean inclined bad faulty defective ng 异常 倾斜",

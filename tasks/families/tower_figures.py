@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from models.packs import Pack
+from models.tower.answers import CLASSES
 from tasks.family import Curve, Values
 from tasks.figures import plot
 
-CLASSES = ("normal", "anomalous")
 MOST_MAPPED = 400
 
 

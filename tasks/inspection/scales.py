@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageChops
 
 from models.insulator.answers import Detection, rescale
-from models.insulator.matching import areas
+from models.insulator.matching import areas, shared_areas
 
 Window = tuple[int, int, int, int]
 ZOOM = 2.5
@@ -56,8 +56,7 @@ def detect_at_scale(
     for tile, detection in sorted(found, key=lambda item: -item[1].score):
         box = np.array([detection.box])
         rivals = np.array([d.box for t, d in kept if t != tile and d.label == detection.label]).reshape(-1, 4)
-        shared = (np.minimum(box[:, 2:], rivals[:, 2:]) - np.maximum(box[:, :2], rivals[:, :2])).clip(min=0).prod(1)
-        if not (shared > MOSTLY * np.minimum(areas(box), areas(rivals))).any():
+        if not (shared_areas(box, rivals) > MOSTLY * np.minimum(areas(box), areas(rivals))).any():
             kept.append((tile, detection))
     return [detection for _, detection in kept]
 
