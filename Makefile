@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 
-.PHONY: install demo test lint check-wheel
+.PHONY: install demo test test-team lint check-wheel
 
 install: $(READY)
 
@@ -16,6 +16,9 @@ demo: $(READY)
 
 test: $(READY)
 	PATH="$(BIN):$$PATH" "$(BIN)/pytest"
+
+test-team: $(READY)
+	PATH="$(BIN):$$PATH" bash .ci/servers pytest -m servers
 
 lint: $(READY)
 	"$(BIN)/ruff" check .

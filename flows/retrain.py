@@ -8,6 +8,8 @@ from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 
 from flows import steps
+from flows.spreading import errand_runner
+from tasks.errands import Runner
 from tasks.errors import LinewardenError
 from tasks.families import family_named
 from tasks.family import Family
@@ -17,7 +19,7 @@ from tasks.stages import StageRun
 from tasks.workspace import Workspace
 
 
-def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str]) -> Candidate:
+def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str], runner: Runner) -> Candidate:
     params = params_of(workspace, family)
     steps.version_data(workspace, family, params.general.seed)
     steps.check_data(workspace, family)
@@ -30,7 +32,7 @@ def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str])
         for stage in recipe_stages(family, recipe):
             if stage not in tuned and stage.name not in runs:
                 runs[stage.name] = steps.update_stage(workspace, family, stage.name)
-        steps.tune(workspace, family, recipe)
+        steps.tune(workspace, family, recipe, runner)
         steps.update_plan(workspace)
         for stage in tuned:
             runs[stage.name] = steps.update_stage(workspace, family, stage.name)
@@ -47,11 +49,11 @@ def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str])
 def retrain(root: Path, actor: str, families: list[str], flags: dict[str, Any]) -> Retrained:
     """One family's failure leaves the others to finish."""
     workspace, result = Workspace(root, actor), Retrained(models=[], failures=[])
-    with workspace.working():
+    with workspace.working(), errand_runner() as runner:
         uncommitted = steps.begin(workspace, families, flags)
         for name in families:
             try:
-                result.models.append(retrain_family(workspace, family_named(name), uncommitted))
+                result.models.append(retrain_family(workspace, family_named(name), uncommitted, runner))
             except LinewardenError as error:
                 result.failures.append(Failure(family=name, error=str(error), status=error.status))
     return result

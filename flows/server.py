@@ -1,4 +1,4 @@
-"""A Prefect server on loopback, for when `PREFECT_API_URL` names none.
+"""A Prefect server on loopback, for when neither `PREFECT_API_URL` nor `team.yaml` names one.
 
 It starts while the caller is still importing Prefect, and it ends with its parent even if that is killed.
 """
@@ -19,7 +19,7 @@ API_URL = "PREFECT_API_URL"
 
 
 @contextmanager
-def prefect_server(home: Path, port: int | None = None) -> Iterator[None]:
+def prefect_server(home: Path, port: int | None = None, shared: str | None = None) -> Iterator[None]:
     """Enter this before Prefect is imported: it reads its settings once.
 
     With a `port`, the server has its pages and its scheduler.
@@ -29,7 +29,8 @@ def prefect_server(home: Path, port: int | None = None) -> Iterator[None]:
     os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "linewarden")
     os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
     logging.getLogger("linewarden").setLevel(logging.INFO)
-    if os.environ.get(API_URL):
+    if address := os.environ.get(API_URL) or shared:
+        os.environ[API_URL] = address
         yield
         return
     home.mkdir(parents=True, exist_ok=True)

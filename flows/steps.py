@@ -7,9 +7,10 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from tasks import registration, retraining, stages, tuning
+from tasks import registration, retraining, stages
 from tasks.errors import ServiceError
 from tasks.intake import readiness
+from tasks.tuning import study
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -38,7 +39,7 @@ version_data = step(readiness.version_data, "version {family.name} data")
 check_data = step(readiness.check_data, "validate {family.name} data")
 update_plan = step(stages.update_plan, "plan")
 update_stage = step(stages.update_stage, "{stage}@{family.name}")
-tune = step(tuning.tune, "tune {family.name} {recipe}")
+tune = step(study.tune, "tune {family.name} {recipe}")
 validate_recipe = step(registration.validate_recipe, "score {family.name} {recipe}")
 register = step(registration.register, "register {family.name}")
 gate_if_due = step(retraining.gate_if_due, "gate {family.name} {number}")

@@ -1,5 +1,6 @@
-"""The flows that schedules fire."""
+"""The flows that schedules fire, and that a work pool runs."""
 
+import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,8 +17,8 @@ from prefect.states import Cancelled, State
 from flows import steps
 from flows.notify import notify, send
 from flows.retrain import retrain
-from tasks.errors import ServiceError
-from tasks.retraining import families_to_retrain
+from tasks.errors import ServiceError, UsageError
+from tasks.retraining import Retrained, families_to_retrain
 from tasks.unattended import inbox
 from tasks.unattended.notices import is_new_crash, retrain_notices
 from tasks.unattended.schedule import Notice, standing_schedule
@@ -45,32 +46,51 @@ def _collapse_backlog() -> None:
             client.set_flow_run_state(late.id, Cancelled(message="Another run did its work."), force=True)
 
 
+def _workspace(root: str = "", actor: str = "") -> Workspace:
+    """A schedule that one host serves names its folder. A work pool's workers each name their own clone."""
+    if not (root := root or os.environ.get("LINEWARDEN_WORKSPACE", "")):
+        raise UsageError("Set LINEWARDEN_WORKSPACE, where the worker runs, to its clone of the workspace.")
+    return Workspace(Workspace.open(Path(root)).root, actor)
+
+
 def report_end(flow: Any, run: FlowRun, state: State[Any]) -> None:
-    workspace, cause = Workspace(Path(run.parameters["root"]), ""), "" if state.is_completed() else str(state.message)
+    workspace, cause = _workspace(run.parameters.get("root", "")), "" if state.is_completed() else str(state.message)
     if is_new_crash(workspace, flow.name, cause):
         with suppress(ServiceError):
             send(workspace, Notice(f"A run of {flow.name} crashed", f"{cause} The next run goes on from there."))
 
 
-def _retrain(workspace: Workspace, families: list[str]) -> None:
-    result = retrain(workspace.root, workspace.actor, families_to_retrain(workspace, families, {}), {})
+def _retrain(workspace: Workspace, families: list[str], flags: dict[str, Any] | None = None) -> Retrained:
+    result = retrain(
+        workspace.root, workspace.actor, families_to_retrain(workspace, families, flags or {}), flags or {}
+    )
     for notice in retrain_notices(result):
         notify(workspace, notice)
+    return result
+
+
+@flow(name="requested-retrain", persist_result=False)
+def requested_retrain(actor: str, families: list[str] | None = None, flags: dict[str, Any] | None = None) -> None:
+    """`flags` are the settings that `--set` takes, such as {"preset": "full"}."""
+    if not actor.strip():
+        raise UsageError("`actor` is empty. Give the git e-mail address of whoever asks for this retrain.")
+    if failures := _retrain(_workspace(actor=actor.strip().casefold()), families or [], flags).failures:
+        raise ServiceError(" ".join(f"{failure.family} stopped: {failure.error}" for failure in failures))
 
 
 @flow(name="scheduled-retrain", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
-def scheduled_retrain(root: str) -> None:
+def scheduled_retrain(root: str = "") -> None:
     _collapse_backlog()
-    if schedule := standing_schedule(Workspace(Path(root), "")):
-        _retrain(Workspace(Path(root), schedule.actor), [])
+    if schedule := standing_schedule(_workspace(root)):
+        _retrain(_workspace(root, schedule.actor), [])
 
 
 @flow(name="watch-inbox", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
-def watch_inbox(root: str) -> None:
+def watch_inbox(root: str = "") -> None:
     _collapse_backlog()
-    if not (schedule := standing_schedule(Workspace(Path(root), ""))):
+    if not (schedule := standing_schedule(_workspace(root))):
         return
-    workspace = Workspace(Path(root), schedule.actor)
+    workspace = _workspace(root, schedule.actor)
     for name, fingerprint in inbox.ready_deliveries(workspace, schedule.record.quiet).items():
         report, notice, outcome = take_in(workspace, name)
         if report:

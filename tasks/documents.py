@@ -54,9 +54,9 @@ def read_yaml(path: Path) -> Any:
     return parse_yaml(read_text(path, MOST_YAML_BYTES))
 
 
-def dump_yaml(value: object, heading: str) -> bytes:
+def dump_yaml(value: object, heading: str, flow: bool | None = None) -> bytes:
     yaml, text = YAML(typ="safe"), io.StringIO()
-    yaml.default_flow_style = None
+    yaml.default_flow_style = flow
     yaml.representer.ignore_aliases = lambda *_: True
     yaml.dump(value, text)
     return f"# {heading}\n{text.getvalue()}".encode()

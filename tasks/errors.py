@@ -1,13 +1,23 @@
 """Failures that a user can mend, each with its exit status. Any other exception is a bug."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 GATES_FAILED = 4
+NEEDS_EXTRA = "{} needs more packages. Install Linewarden with its `{}` extra."
+
+
+def masked(text: str) -> str:
+    """Without the passwords of the addresses in it."""
+    return re.sub(r"(://[^/\s:@]*:)\S*(@)|(password=)[^\s&]+", r"\1\3***\2", text)
 
 
 class LinewardenError(Exception):
     status: int
+
+    def __init__(self, message: str) -> None:
+        super().__init__(masked(message))
 
 
 class UsageError(LinewardenError):

@@ -7,16 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tasks.errors import ServiceError
+from tasks.errors import ServiceError, UsageError
 
 # A git hook that calls Linewarden would otherwise point it at the hook's own repository.
 ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+BRANCH = "main"
+SHARED = f"refs/remotes/origin/{BRANCH}"
 
 
 @dataclass(frozen=True)
 class Commit:
     id: str
     author: str
+
+
+def _as(author: str) -> dict[str, str]:
+    return {f"GIT_{role}_{part}": author for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Git:
         return done.stdout
 
     def init(self) -> None:
-        self._run("init", "--quiet", "--initial-branch=main")
+        self._run("init", "--quiet", f"--initial-branch={BRANCH}")
 
     def setting(self, key: str) -> str:
         return self._run("config", key, check=False).strip()
@@ -51,10 +57,55 @@ class Git:
         present = [path for path in paths if (self.root / path).exists()]
         if present and self.differs(present):
             self._run("add", "--force", "--", *present)
-            who = {f"GIT_{role}_{part}": author for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
-            self._run(
-                "commit", "--quiet", "--allow-empty", "--message", message, "--only", "--", *present, variables=who
-            )
+            options = "--quiet", "--allow-empty", "--message", message, "--only"
+            self._run("commit", *options, "--", *present, variables=_as(author))
+
+    def remove(self, paths: Sequence[str], message: str, author: str) -> None:
+        self._run("rm", "--quiet", "--ignore-unmatch", "--", *paths)
+        self._run("commit", "--quiet", "--message", message, variables=_as(author))
+
+    def share_with(self, address: str) -> None:
+        """Make an empty repository the remote."""
+        if self._run("ls-remote", "--heads", "--", address):
+            raise UsageError(f"The git repository {address} is not empty. To join its team, clone it.")
+        self._run("branch", "-M", BRANCH)
+        self._run("remote", "add", "--", "origin", address)
+
+    def fetch(self) -> None:
+        self._run("fetch", "--quiet", "--force", "--tags", "origin")
+
+    def _on_branch(self) -> None:
+        if self._run("branch", "--show-current").strip() != BRANCH:
+            raise UsageError(f"A team works on the branch {BRANCH}. Run `git switch {BRANCH}` in {self.root}.")
+
+    def pull(self, generated: Sequence[str], author: str) -> None:
+        """Merges, since the ledger names commits. Of `generated` files that both sides changed, the remote's stand."""
+        self._on_branch()
+        self.fetch()
+        if not self._run("for-each-ref", "--no-merged", "HEAD", SHARED):
+            return
+        incoming = self._run("diff", "--name-only", "-z", f"HEAD...{SHARED}").split("\0")
+        self.commit([path for path in generated if path in incoming], "Keep what a stopped command left", author)
+        try:
+            self._run("merge", "--quiet", "--no-edit", "--ff", SHARED, variables=_as(author))
+        except ServiceError:
+            if not (clashes := self._run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]):
+                raise
+            if own := [path for path in clashes if path not in generated]:
+                self._run("merge", "--abort")
+                raise UsageError(f"You and a teammate both changed {own[0]}. Merge with `git pull` first.") from None
+            self._run("checkout", SHARED, "--", *clashes)
+            self._run("commit", "--quiet", "--no-edit", variables=_as(author))
+
+    def push(self) -> None:
+        self._on_branch()
+        if not self._run("for-each-ref", "--contains", "HEAD", SHARED):
+            self._run("push", "--quiet", "--set-upstream", "origin", BRANCH)
+
+    def push_tags(self, pattern: str) -> None:
+        """With force, since a run that died before it registered may have left its tag."""
+        if self._run("tag", "--list", pattern):
+            self._run("push", "--quiet", "origin", f"+refs/tags/{pattern}:refs/tags/{pattern}")
 
     def drop_locks(self) -> None:
         for pattern in ("index.lock", "HEAD.lock", "refs/heads/**/*.lock"):
@@ -84,6 +135,8 @@ class Git:
         """The file as it was, or nothing if it was not there."""
         return self._run("show", f"{commit}:./{path}", check=False)
 
-    def lines_ever_added(self, path: str) -> list[str]:
-        log = self._run("log", "--format=", "--patch", "--no-color", "--no-ext-diff", "--", path, check=False)
+    def lines_ever_added(self, path: str, *, shared: bool) -> list[str]:
+        """On this branch and, if `shared`, on the team's."""
+        options = "--format=", "--patch", "--no-color", "--no-ext-diff", "--full-history", "--ignore-missing"
+        log = self._run("log", *options, "HEAD", *[SHARED] * shared, "--", path, check=False)
         return [line[1:] for line in log.splitlines() if line.startswith("+") and not line.startswith("+++")]

@@ -49,12 +49,23 @@ def bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def each(label: str, work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS) -> Iterator[Result]:
+def ahead(
+    work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS, threads: int = WORKERS
+) -> Iterator[Result]:
     """Results in order, from threads that run only `lead` items ahead, so that memory does not grow with the items."""
-    with bar(label) as advance, ThreadPoolExecutor(WORKERS) as pool:
-        ahead: deque[Future[Result]] = deque(pool.submit(work, item) for item in items[:lead])
+    with ThreadPoolExecutor(threads) as pool:
+        begun: deque[Future[Result]] = deque(pool.submit(work, item) for item in items[:lead])
         for done in range(len(items)):
             if done + lead < len(items):
-                ahead.append(pool.submit(work, items[done + lead]))
-            yield ahead.popleft().result()
-            advance(done + 1, len(items))
+                begun.append(pool.submit(work, items[done + lead]))
+            yield begun.popleft().result()
+
+
+def each(
+    label: str, work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS, threads: int = WORKERS
+) -> Iterator[Result]:
+    """`ahead`, with a bar."""
+    with bar(label) as advance:
+        for done, result in enumerate(ahead(work, items, lead, threads), 1):
+            yield result
+            advance(done, len(items))

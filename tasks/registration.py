@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from models.folders import WEIGHTS, file_digest, model_digest, read_card
-from tasks import code, versioning
+from tasks import cache, code, versioning
+from tasks.errors import ServiceError
 from tasks.family import Family
 from tasks.figures import draw_figures
 from tasks.graph import PREPARE, node
@@ -22,7 +23,7 @@ from tasks.promotion.ledger import Entries, Ledger
 from tasks.promotion.records import DataChange, Metrics, Registration, StageRecord
 from tasks.scoring import Row, metrics_of, rank, score_split
 from tasks.stages import StageRun
-from tasks.workspace import GRAPH, PARAMS, PLAN, RUN, TUNED, Workspace
+from tasks.workspace import GRAPH, LOCK, PARAMS, PLAN, RUN, TUNED, Workspace
 
 LEAST_KIND_SHARE = 0.1
 
@@ -103,12 +104,13 @@ def register(
     """
     best = max(recipes, key=lambda trained: rank(family, trained.metrics))
     history, digest = History.of(workspace)[family.name], model_digest(best.folder)
-    workspace.commit([PARAMS, GRAPH, RUN, TUNED, PLAN, versioning.LOCK], f"Retrain {family.name}")
+    cache.send_stages(workspace)
+    workspace.commit([PARAMS, GRAPH, RUN, TUNED, PLAN, LOCK], f"Retrain {family.name}")
     for number, version in history.versions.items():
         if version.model.model_sha256 == digest:
             return number, False
 
-    from tasks.tuning import tuning_record
+    from tasks.tuning.study import tuning_record
 
     commit, data, general = workspace.git.head(), history.data[-1], params_of(workspace, family).general
     tags = {"mlflow.source.git.commit": commit, "prefect_run": prefect_run}
@@ -117,7 +119,7 @@ def register(
     card, training = read_card(best.folder), in_split(current_samples(workspace, family.name), "train")
     kinds = Counter(sample.kind for sample in training)
     registration = Registration(
-        version=0,
+        version=(number := len(history.versions) + 1),
         recipe=best.recipe,
         preset=general.preset,
         seed=general.seed,
@@ -142,12 +144,16 @@ def register(
         mlflow_run=logged[best.recipe],
     )
 
-    def numbered(entries: Entries) -> Registration:
-        return registration.model_copy(update={"version": len(History(entries)[family.name].versions) + 1})
+    def unless_overtaken(entries: Entries) -> Registration:
+        if number in History(entries)[family.name].versions:
+            raise ServiceError("The workspace's lock was lost, and a teammate registered a version. Run this again.")
+        return registration
 
-    ledger = Ledger(workspace)
-    number = ledger.append(family.name, numbered).record.version
     # The tag keeps this version's data and stages from `dvc gc --all-tags`.
-    workspace.git.tag(f"{family.name}-v{number}", commit)
+    workspace.git.tag(tag := f"{family.name}-v{number}", commit)
+    if workspace.team:
+        workspace.git.push_tags(tag)
+    ledger = Ledger(workspace)
+    ledger.append(family.name, unless_overtaken)
     ledger.commit_head(f"Register {family.name} {number}")
     return number, True

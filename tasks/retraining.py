@@ -7,11 +7,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tasks import versioning
+from tasks.audit.restoring import photos_at
 from tasks.errors import DataError, UsageError
 from tasks.families import family_named, family_names
 from tasks.family import Family
 from tasks.figures import draw_figures, draw_worst
-from tasks.intake.data_set import samples_of, settle
+from tasks.intake.data_set import samples_of
+from tasks.intake.manifest import in_split
 from tasks.plan import refresh_generated
 from tasks.promotion.decisions import what_moved
 from tasks.promotion.gating import gate_version
@@ -21,6 +23,7 @@ from tasks.scoring import decode_rows, preview_path
 from tasks.settings.params import Flags, load_params
 from tasks.settings.policy import load_policy
 from tasks.stages import StageRun
+from tasks.team.catching_up import catch_up
 from tasks.workspace import GATES, GRAPH, PARAMS, RUN, TUNED, Workspace
 
 
@@ -51,6 +54,7 @@ class Retrained(BaseModel):
 
 def families_to_retrain(workspace: Workspace, names: Sequence[str], flags: Flags) -> list[str]:
     """Check the call and the settings, before anything slow starts. No names means every family with data."""
+    workspace.pull()
     params, policy, history = load_params(workspace.root, flags), load_policy(workspace.root), History.of(workspace)
     names = list(dict.fromkeys(names)) or [name for name in family_names() if history[name].data]
     if not names:
@@ -68,7 +72,7 @@ def families_to_retrain(workspace: Workspace, names: Sequence[str], flags: Flags
 
 def begin(workspace: Workspace, names: Sequence[str], flags: Flags) -> list[str]:
     """Commit the settings and flags that this run will use. Returns the settings files that had changes."""
-    settle(workspace)
+    catch_up(workspace)
     versioning.mend_record(workspace)
     uncommitted = [name for name in (PARAMS, GATES) if workspace.git.differs([name])]
     others = {name: set(family_names()) - {name} for name in names}
@@ -83,13 +87,15 @@ def _log_report(workspace: Workspace, family: Family, report: GateReport) -> Non
     from tasks.registry.runs import PICTURES, earlier_run
 
     history, rows = History.of(workspace)[family.name], decode_rows(workspace.store.get(report.rows))
-    samples = samples_of(workspace, history.data_at(report.data_entry))
+    data = history.data_at(report.data_entry)
+    samples = in_split(samples_of(workspace, data), "test")
     previews = {row.photo: preview_path(workspace, row.photo, report.model_sha256) for row in rows}
     run_id = history.version(report.version).model.mlflow_run
-    with earlier_run(workspace, run_id) as run, tempfile.TemporaryDirectory() as scratch:
+    with earlier_run(workspace, family, run_id) as run, tempfile.TemporaryDirectory() as scratch:
         run.metrics("test", report.metrics)
         draw_figures(family, rows, Path(scratch, "test"))
-        draw_worst(family, rows, samples, workspace.data(family.name), previews, Path(scratch, PICTURES, "worst.png"))
+        with photos_at(workspace, family.name, data, samples) as photos:
+            draw_worst(family, rows, samples, photos, previews, Path(scratch, PICTURES, "worst.png"))
         Path(scratch, "gate-report.json").write_text(report.model_dump_json(indent=2), encoding="utf-8")
         run.files(Path(scratch))
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Subject = TypeVar("Subject")
 BATCH_BYTES = 2**20
 """Small pictures are gathered up to this size before they meet the network."""
+_kept: dict[Family, tuple[str, "Predictor[Any]"]] = {}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ def load_predictor(family: Family, folder: Path) -> "Predictor[Any]":
         return resolve_name(family.predictor).load(folder)
     except ModelError as error:
         raise Refused(str(error)) from error
+
+
+def kept_predictor(family: Family, folder: Path) -> "Predictor[Any]":
+    """Loaded once for all the shards of a job, though each may bring the model in another folder."""
+    if (name := model_digest(folder)) != _kept.get(family, ("",))[0]:
+        _kept[family] = name, load_predictor(family, folder)
+    return _kept[family][1]
 
 
 def answered(
@@ -94,13 +102,15 @@ def decode_rows(content: bytes) -> list[Row]:
 
 
 def score_split(
-    workspace: Workspace, family: Family, model: Path, samples: Sequence[Sample], *, previews: bool = False
+    workspace: Workspace, family: Family, model: Path, samples: Sequence[Sample], test_photos: Path | None = None
 ) -> list[Row]:
-    """Rows are kept, so that a retrain with nothing new loads no network."""
+    """Rows are kept, so that a retrain with nothing new loads no network. Tests also leave previews."""
     scored = [(sample.sha256, sample.teaching, sample.group, sample.slices, sample.batch) for sample in samples]
     kept = workspace.state / "scores" / value_digest([model_digest(model), handling_digest(family), scored])
     if not kept.exists():
-        rows = score_samples(family, model, samples, workspace.data(family.name), workspace if previews else None)
+        folder, name = test_photos or workspace.data(family.name), model_digest(model)
+        rows = score_samples(family, model, samples, folder, workspace if test_photos else None)
+        workspace.shelf.send(filter(Path.exists, (preview_path(workspace, sample.sha256, name) for sample in samples)))
         write_whole(kept, encode_rows(rows))
     return decode_rows(kept.read_bytes())
 

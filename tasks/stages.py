@@ -52,7 +52,7 @@ def _cached_weights_first(work: Callable[[], None]) -> None:
 
 
 def train(
-    workspace: Workspace,
+    scratch: Path,
     family: Family,
     stage: str,
     plan: StagePlan,
@@ -61,8 +61,8 @@ def train(
     label: str,
     watch: Callable[[float], None] | None = None,
 ) -> None:
-    """Checkpoints lie outside `out`, which DVC deletes before a stage runs."""
-    checkpoints = workspace.state / "checkpoints" / stage_key(stage, plan, inputs)
+    """Checkpoints lie in `scratch`, since DVC deletes `out` before a stage runs."""
+    checkpoints = scratch / "checkpoints" / stage_key(stage, plan, inputs)
     config = stage_config(family, stage, plan["settings"], PLAN)
     out.mkdir(parents=True, exist_ok=True)
     with bar(label) as advance:
@@ -100,7 +100,7 @@ def run_planned(workspace: Workspace, family: Family, stage: str, plan: StagePla
     if stage == PREPARE:
         prepare(workspace, family, plan, outputs)
     else:
-        train(workspace, family, stage, plan, inputs, outputs[stage], f"{family.name}: {stage}")
+        train(workspace.state, family, stage, plan, inputs, outputs[stage], f"{family.name}: {stage}")
 
 
 def run_stage(workspace: Workspace, name: str) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,31 +31,56 @@ def aside(path: Path) -> Path:
     return path.with_name(f"._{uuid.uuid4().hex}")
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """After a crash the file holds its old content or its new, never a part."""
+def write_whole(path: Path, content: bytes, *, lasting: bool = True) -> None:
+    """After a kill the file holds its old content or its new, never a part; if `lasting`, after a power cut too."""
     unfinished = aside(path)
     try:
         with unfinished.open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if lasting:
+                file.flush()
+                os.fsync(file.fileno())
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
 
 
+class Shelf:
+    """Where a team's clones leave files for each other. This one, of a single host, holds nothing."""
+
+    def read(self, path: Path) -> bytes | None:
+        return None
+
+    def holds(self, path: Path) -> bool:
+        return False
+
+    def listed(self, folder: Path) -> list[Path]:
+        return []
+
+    def send(self, paths: Iterable[Path]) -> None:
+        return
+
+    def fetch(self, paths: Iterable[Path]) -> None:
+        """Those that are not here yet, as far as the shelf has them."""
+
+    def drop(self, paths: Iterable[Path]) -> None:
+        return
+
+
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    shelf: Shelf
 
     def put(self, content: bytes) -> str:
         name = digest(content)
         if not (self.folder / name).exists():
             write_whole(self.folder / name, content)
+        self.shelf.send([self.folder / name])
         return name
 
     def get(self, name: str) -> bytes:
-        path = self.folder / name
+        self.shelf.fetch([path := self.folder / name])
         if not path.exists() or digest(content := path.read_bytes()) != name:
             raise Refused(f"{path} is missing or was altered: it does not match the digest that the ledger holds.")
         return content
@@ -67,11 +93,13 @@ class Store:
             for part in (CARD, WEIGHTS):
                 write_whole(unfinished / part, (source / part).read_bytes())
             shutil.move(unfinished, target)
+        self.shelf.send(target / part for part in (CARD, WEIGHTS))
         return name
 
     def model(self, name: str) -> Path:
         """The model's folder, once its files have been checked against the digest."""
         folder = self.folder / "models" / name
+        self.shelf.fetch(folder / part for part in (CARD, WEIGHTS))
         if not all((folder / part).exists() for part in (CARD, WEIGHTS)) or model_digest(folder) != name:
             raise Refused(f"The model in {folder} is missing or was altered: it does not match the ledger's digest.")
         return folder

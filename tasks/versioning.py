@@ -1,22 +1,17 @@
 """DVC: versions of the data, and the record and cache of stages. Callers hold the workspace's lock."""
 
-import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
-from pathlib import Path, PurePosixPath
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from tasks.documents import DocumentError, read_text, read_yaml
-from tasks.errors import ServiceError
-from tasks.intake.samples import NAME_DIGITS
+from tasks.documents import DocumentError, dump_yaml, read_text, read_yaml
+from tasks.errors import NEEDS_EXTRA, ServiceError, UsageError
 from tasks.store import write_whole
-from tasks.workspace import PARAMS, Workspace
-
-POINTER = "data.dvc"
-LOCK = "dvc.lock"
-CACHE = ".dvc/cache"
+from tasks.workspace import LOCK, PARAMS, POINTER, Workspace
 
 
 @contextmanager
@@ -40,6 +35,42 @@ def _repository(workspace: Workspace) -> Iterator[Any]:
             yield repository
     except DvcException as error:
         raise ServiceError(f"DVC failed in {workspace.root}: {error} {error.__cause__ or ''}".strip()) from error
+
+
+def set_remote(root: Path, address: str, endpoint: str | None) -> None:
+    from dvc.config import Config, ConfigError
+
+    try:
+        with Config(str(root / ".dvc")).edit() as settings:
+            settings["core"]["remote"] = "team"
+            settings["remote"]["team"] = {"url": address} | ({"endpointurl": endpoint} if endpoint else {})
+    except ConfigError as error:
+        raise UsageError(f"DVC cannot keep files at {address}: {error}") from error
+    remote.cache_clear()
+
+
+@cache
+def remote(root: Path) -> tuple[Any, str]:
+    """The file system of DVC's default remote, and the remote's path in it."""
+    from dvc.config import Config, ConfigError
+    from dvc.fs import get_cloud_fs
+
+    try:
+        settings = Config(str(root / ".dvc"))
+        if not (name := settings["core"].get("remote")):
+            raise UsageError(f"A team needs a default DVC remote, and {root / '.dvc/config'} names none.")
+        kind, options, path = get_cloud_fs(settings, name=name)
+        return kind(**options, use_listings_cache=False), path.rstrip("/")
+    except ImportError as error:
+        raise UsageError(NEEDS_EXTRA.format(f"The DVC remote ({error})", "team")) from error
+    except ConfigError as error:
+        raise UsageError(f"{root / '.dvc/config'}: {error}") from error
+
+
+def point_at(workspace: Workspace, version: str) -> None:
+    if not (workspace.root / POINTER).exists() or data_version(workspace) != version:
+        pointer = {"outs": [{"md5": version, "hash": "md5", "path": "data"}]}
+        write_whole(workspace.root / POINTER, dump_yaml(pointer, "The version that the ledger names."))
 
 
 def data_version(workspace: Workspace) -> str:
@@ -66,7 +97,7 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
         try:
             if force:
                 raise RunCacheNotFoundError(stage)
-            repository.stage_cache.restore(stage)
+            repository.stage_cache.restore(stage, pull=bool(workspace.team))
             cached = True
         except RunCacheNotFoundError:
             run()
@@ -93,55 +124,3 @@ def recorded(workspace: Workspace) -> dict[str, dict[str, dict[str, str]]]:
         name: {side: {file["path"]: file["md5"] for file in stage.get(side, [])} for side in ("deps", "outs")}
         for name, stage in read_yaml(workspace.root / LOCK)["stages"].items()
     }
-
-
-def _cached(root: Path, md5: str) -> Path:
-    return root / CACHE / "files" / "md5" / md5[:2] / md5[2:]
-
-
-def _listing(root: Path, md5: str) -> dict[str, str]:
-    """The hashes of a cached folder's files, by their paths in it."""
-    if not md5.endswith(".dir") or not _cached(root, md5).exists():
-        return {}
-    return {file["relpath"]: file["md5"] for file in json.loads(_cached(root, md5).read_bytes())}
-
-
-def cached_files(workspace: Workspace, version: str) -> dict[str, Path]:
-    """Where the cache keeps each file of a version of `data/`, by its path in that folder."""
-    return {name: _cached(workspace.root, md5) for name, md5 in _listing(workspace.root, version).items()}
-
-
-def _stage_outputs(workspace: Workspace) -> Iterator[tuple[str, str]]:
-    """The path and hash of everything that any stage ever made."""
-    for run in (workspace.root / CACHE / "runs").glob("*/*/*"):
-        yield from ((out["path"], out["md5"]) for out in read_yaml(run)["outs"])
-
-
-def _drop(workspace: Workspace, hashes: Iterable[str]) -> int:
-    files = [file for md5 in set(hashes) if (file := _cached(workspace.root, md5)).exists()]
-    size = sum(file.stat().st_size for file in files)
-    for file in files:
-        file.unlink()
-    return size
-
-
-def forget(workspace: Workspace, photos: set[str], family: str) -> None:
-    """Remove from the cache the photos with these SHA-256 digests, and the family's packs and picture sheets."""
-    stems, root = {photo[:NAME_DIGITS] for photo in photos}, workspace.root
-    made = [md5 for path, md5 in _stage_outputs(workspace) if path.startswith(f"stages/{family}/")]
-    doomed = [md5 for md5 in made if not md5.endswith(".dir")]
-    doomed += [md5 for folder in made for name, md5 in _listing(root, folder).items() if name.endswith(".png")]
-    for folder in (root / CACHE / "files" / "md5").glob("*/*.dir"):
-        files = _listing(root, folder.parent.name + folder.name)
-        doomed += [md5 for name, md5 in files.items() if PurePosixPath(name).stem in stems]
-    _drop(workspace, doomed)
-
-
-def drop_old_outputs(workspace: Workspace, keep: Iterable[str]) -> int:
-    """Remove from the cache all stage outputs but the current ones and those in `keep`. Returns the bytes freed."""
-
-    def with_files(hashes: Iterable[str]) -> set[str]:
-        return {part for md5 in hashes for part in (md5, *_listing(workspace.root, md5).values())}
-
-    current = [md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values()]
-    return _drop(workspace, with_files(md5 for _, md5 in _stage_outputs(workspace)) - with_files([*current, *keep]))

@@ -1,17 +1,24 @@
-"""A workspace: a git and DVC repository with settings, data, and embedded state."""
+"""A workspace: a git and DVC repository with settings, data, and state that is embedded or a team's."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from tasks.errors import UsageError
+from tasks.errors import ServiceError, UsageError
 from tasks.git import Git
 from tasks.progress import say
-from tasks.store import Store
+from tasks.store import Shelf, Store
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from tasks.team.settings import Team
 
 PARAMS = "params.yaml"
 GATES = "gates.yaml"
@@ -20,6 +27,15 @@ RUN = "run.yaml"
 TUNED = "tuned.yaml"
 PLAN = "plan.yaml"
 HEAD = "ledger.head"
+POINTER = "data.dvc"
+LOCK = "dvc.lock"
+TEAM = "team.yaml"
+DEPLOYMENTS = "prefect.yaml"
+GENERATED = (GRAPH, RUN, TUNED, PLAN, HEAD, POINTER, LOCK, DEPLOYMENTS)
+PUSHES = 5
+DATABASES = ("ledger.db", "mlflow.db", "optuna.db")
+SHARED_STATE = ("store", "previews")
+"""The folders of `.linewarden/` that a team keeps on its DVC remote."""
 
 _PACKAGED = Path(__file__).with_name("shipped")
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1]
@@ -53,9 +69,31 @@ class Workspace:
         (self.root / ".linewarden").mkdir(exist_ok=True)
         return self.root / ".linewarden"
 
+    @cached_property
+    def team(self) -> "Team | None":
+        if not (self.root / TEAM).exists():
+            return None
+        from tasks.team.settings import Team, load_team
+
+        return load_team(self.root / TEAM, Team)
+
+    @property
+    def shelf(self) -> Shelf:
+        if not self.team:
+            return Shelf()
+        from tasks.team.shelf import RemoteShelf
+
+        return RemoteShelf(self.root, self.root)
+
     @property
     def store(self) -> Store:
-        return Store(self.state / "store")
+        return Store(self.state / "store", self.shelf)
+
+    def database(self, name: str) -> "sa.URL":
+        """The team's, or the embedded one of this name."""
+        from tasks.team.database import file_url, server_url
+
+        return server_url(self.team.database) if self.team else file_url(self.state / f"{name}.db")
 
     def data(self, family: str) -> Path:
         return self.root / "data" / family
@@ -65,20 +103,46 @@ class Workspace:
         return FileLock(self.state / f"{name}.lock", is_singleton=True)
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Queue behind any other command that changes data or trains. Decisions and predictions never take this."""
-        lock = self.lock("work")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            say("Another ingest or retrain is running in this workspace. Waiting for it to finish.")
-            lock.acquire()
-        try:
+    def team_lock(self, name: str, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Held against this folder's other commands, and against all other clones'."""
+        lock = self.lock(name)
+        with ExitStack() as held:
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                waiting()
+                held.enter_context(lock.acquire())
+            if self.team and lock.lock_counter == 1:
+                from tasks.team.database import advisory_lock
+
+                held.enter_context(advisory_lock(self.team.database, name, waiting))
             yield
-        finally:
-            lock.release()
+
+    def working(self) -> AbstractContextManager[None]:
+        """Queue behind any other command that changes data or trains. Decisions and predictions never take this."""
+        notice = "Another ingest or retrain is running in this workspace. Waiting for it to finish."
+        return self.team_lock("work", lambda: say(notice))
+
+    def pull(self) -> None:
+        if self.team:
+            with self._changing_git():
+                self.git.pull(GENERATED, self.actor)
 
     def commit(self, paths: Sequence[str], message: str) -> None:
+        """In a team, it is also pushed. A teammate who pushed first is merged."""
+        with self._changing_git():
+            self.git.commit(paths, message, self.actor)
+            for left in reversed(range(PUSHES if self.team else 0)):
+                try:
+                    return self.git.push()
+                except ServiceError:
+                    if not left:
+                        raise
+                    self.git.pull(GENERATED, self.actor)
+        return None
+
+    @contextmanager
+    def _changing_git(self) -> Iterator[None]:
         with self.lock("git"):
             marker = self.state / "committing"
             if marker.exists():
@@ -87,6 +151,6 @@ class Workspace:
                 self.git.drop_locks()
             marker.touch()
             try:
-                self.git.commit(paths, message, self.actor)
+                yield
             finally:
                 marker.unlink()

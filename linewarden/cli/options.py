@@ -27,6 +27,9 @@ VersionOption = Annotated[int | None, typer.Option("--version", min=1, help="Thi
 Photos = Annotated[Path, typer.Argument(metavar="PATH", help="A folder of photos, or one photo.")]
 Reason = Annotated[str, typer.Option(help="Why. It goes into the ledger.")]
 Key = Annotated[Path | None, typer.Option(help="The SSH key to sign with, once reviewers are enrolled.")]
+Servers = Annotated[
+    Path | None, typer.Option("--team", metavar="SERVERS.yaml", help="Put it on the servers that this file names.")
+]
 Json = Annotated[bool, typer.Option("--json", callback=output.use_json, help="Print one JSON value.")]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from linewarden.cli import output, using
-from linewarden.cli.options import Json, here
+from linewarden.cli.options import Json, Servers, here
 
 app = typer.Typer()
 PANEL = "Start"
@@ -44,11 +44,18 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo")
 
 
 @app.command(rich_help_panel=PANEL)
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")], servers: Servers = None, as_json: Json = False
+) -> None:
     """Make a workspace."""
-    from tasks.founding import found
+    if servers:
+        from tasks.backups import found_team
 
-    root = found(folder).root
+        root = found_team(folder, servers).root
+    else:
+        from tasks.founding import found
+
+        root = found(folder).root
     advice = f"Next: cd {shlex.quote(str(folder))}, then `linewarden ingest FAMILY PATH`."
     output.finish({"workspace": root}, None, f"Made a workspace in {root}. {advice}")
 

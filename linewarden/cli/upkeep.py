@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linewarden.cli import output
-from linewarden.cli.options import Json, here
+from linewarden.cli.options import Json, Servers, here
 from tasks.errors import UsageError
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ def _report(workspace: "Workspace") -> None:
     output.finish(
         dict(plan) | {"author": entry.actor, "next": next_time, "notifies": notifies},
         lambda: output.show("\n".join(lines)),
-        "It runs while `linewarden schedule serve` does. Restart that after a change.",
+        "`prefect deploy --all` gives it to the team's work pool."
+        if workspace.team
+        else "It runs while `linewarden schedule serve` does. Restart that after a change.",
     )
 
 
@@ -91,9 +93,9 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 4200, as_json: 
 @app.command(rich_help_panel=PANEL)
 def backup(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Copy the ledger, registry, weights, git history and data into a new folder. Safe during a retrain."""
-    from tasks import upkeep
+    from tasks import backups
 
-    head = upkeep.backup(here(), folder)
+    head = backups.backup(here(), folder)
     advice = f"Backed up to {folder}, at ledger head {head}. `linewarden restore` brings it up elsewhere."
     output.finish({"backup": folder, "ledger_head": head}, None, advice)
 
@@ -102,19 +104,20 @@ def backup(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
 def restore(
     source: Annotated[Path, typer.Argument(metavar="BACKUP")],
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    servers: Servers = None,
     as_json: Json = False,
 ) -> None:
     """Make a workspace from a backup."""
-    from tasks import upkeep
+    from tasks import backups
 
-    root = upkeep.restore(source, folder).root
+    root = backups.restore(source, folder, servers).root
     output.finish({"workspace": root}, None, f"Restored {root}. Next, in it: `linewarden audit verify`.")
 
 
 @app.command(rich_help_panel=PANEL)
 def gc(as_json: Json = False) -> None:
     """Free the space of old packs and unregistered stages. It removes no photo and no registered model."""
-    from tasks import upkeep
+    from tasks.garbage import collect_garbage
 
-    freed = upkeep.collect_garbage(here())
+    freed = collect_garbage(here())
     output.finish({"freed_bytes": freed}, None, f"Freed {freed / 1e6:.1f} MB.")

@@ -1,5 +1,6 @@
 """Commands that put a model to work."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -18,9 +19,13 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")]
 @app.command(rich_help_panel=PANEL)
 def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = None, as_json: Json = False) -> None:
     """Run the champion, or any registered version, on photos."""
+    from flows.launch import spread
     from tasks import prediction
 
-    result = prediction.predict(here(), family_named(family), path, out, number)
+    workspace = here()
+    result = spread(
+        workspace, "predict", partial(prediction.predict, workspace, family_named(family), path, out, number)
+    )
     standing = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
     findings = "" if family_named(family).changes_photos else f", and has findings on {result.findings}"
     skipped = f" {len(result.skipped)} were not assessed; {prediction.SKIPPED} says why." if result.skipped else ""
@@ -36,9 +41,9 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
 def evaluate(family: FamilyName, path: Photos, number: VersionOption = None, as_json: Json = False) -> None:
     """Score a model on a labelled delivery."""
     from linewarden.cli.views import show_slices
-    from tasks import prediction
+    from tasks import evaluation
 
-    result = prediction.evaluate(here(), family_named(family), path, number)
+    result = evaluation.evaluate(here(), family_named(family), path, number)
 
     def show() -> None:
         output.table(
@@ -59,10 +64,12 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Run all champions over a flight. A stopped run goes on where it was."""
+    from flows.launch import spread
     from linewarden.review.flight_page import save_inspection_page
     from tasks.inspection import flight
 
-    done = flight.inspect(here(), path, out, labels=labels)
+    workspace = here()
+    done = spread(workspace, "inspect", partial(flight.inspect, workspace, path, out, labels=labels))
     save_inspection_page(done)
     rows = (
         (family, *counts.values(), ", ".join(f"{why} ({count})" for why, count in done.not_assessed[family].items()))

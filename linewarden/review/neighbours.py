@@ -34,10 +34,10 @@ def _server(workspace: Workspace, module: str, *arguments: str, **variables: str
 
 @contextmanager
 def neighbours(workspace: Workspace) -> Iterator[dict[str, str]]:
-    """Their addresses. A shared server that a variable names is not started here."""
+    """Their addresses. A shared server that the settings name is not started here."""
     with ExitStack() as servers:
         urls = {}
-        if not os.environ.get("PREFECT_API_URL"):
+        if not os.environ.get("PREFECT_API_URL") and not (workspace.team and workspace.team.prefect):
             home = str(workspace.state / "prefect")
             urls["Prefect"] = servers.enter_context(_server(workspace, "prefect", "server", "start", PREFECT_HOME=home))
         if tracking_uri(workspace) == own_uri(workspace):

@@ -6,8 +6,9 @@ The ledger's last entry in it names the digest of a listing of every other file,
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
@@ -16,10 +17,10 @@ from pydantic import TypeAdapter
 
 from models.folders import CARD, WEIGHTS, combined_digest
 from tasks.audit.chain import Audit, replay
-from tasks.audit.restoring import photo_files
+from tasks.audit.restoring import photo_reader
 from tasks.documents import DocumentError, read_text
 from tasks.errors import Refused, UsageError
-from tasks.intake.data_set import samples_of
+from tasks.intake.data_set import files_of, samples_of
 from tasks.progress import bar
 from tasks.promotion import signatures
 from tasks.promotion.history import FamilyHistory, History, Version
@@ -31,6 +32,8 @@ from tasks.workspace import Workspace
 LEDGER = "ledger.jsonl"
 LISTING = "files.json"
 MOST_LEDGER_BYTES = 2**29
+Reader = Callable[[], bytes | None]
+"""Gives nothing for a photo that was erased."""
 
 
 def _evidence(history: FamilyHistory, version: Version) -> dict[str, str]:
@@ -40,17 +43,18 @@ def _evidence(history: FamilyHistory, version: Version) -> dict[str, str]:
     return manifests | {f"scores/entry-{gate.number}.json": gate.record.rows for gate in version.gates}
 
 
-def _contents(workspace: Workspace, family: str, number: int, photos: bool, positions: bool) -> dict[str, Path]:
+def _contents(workspace: Workspace, family: str, number: int, photos: bool, positions: bool) -> dict[str, Reader]:
     history, store = History.of(workspace)[family], workspace.store
     version = history.version(number)
-    files = {f"model/{name}": store.model(version.model.model_sha256) / name for name in (CARD, WEIGHTS)}
-    files |= {name: store.folder / stored for name, stored in _evidence(history, version).items()}
+    model = store.model(version.model.model_sha256)
+    files: dict[str, Reader] = {f"model/{name}": (model / name).read_bytes for name in (CARD, WEIGHTS)}
+    files |= {name: partial(store.get, stored) for name, stored in _evidence(history, version).items()}
     for data in map(history.data_at, {version.model.data_entry, *(gate.record.data_entry for gate in version.gates)}):
         if positions:
-            files[f"positions/{data.positions}.parquet"] = store.folder / data.positions
+            files[f"positions/{data.positions}.parquet"] = partial(store.get, data.positions)
         if photos:
-            samples = [sample for sample in samples_of(workspace, data) if not sample.withdrawn]
-            files |= {f"photos/{name}": path for name, path in photo_files(workspace, family, data, samples).items()}
+            read = photo_reader(workspace, family, data)
+            files |= {f"photos/{name}": partial(read, name) for name in sorted(files_of(samples_of(workspace, data)))}
     return files
 
 
@@ -62,9 +66,10 @@ def export_bundle(
         with ZipFile(unfinished, "w", ZIP_DEFLATED, compresslevel=1) as archive, bar("Bundling") as advance:
             archive.writestr("report.html", report)
             digests = {"report.html": digest(report)}
-            for done, (name, path) in enumerate(files.items(), 1):
-                archive.writestr(name, content := path.read_bytes())
-                digests[name] = digest(content)
+            for done, (name, read) in enumerate(files.items(), 1):
+                if (content := read()) is not None:
+                    archive.writestr(name, content)
+                    digests[name] = digest(content)
                 advance(done, len(files))
             listing = json.dumps(digests, indent=1).encode()
             archive.writestr(LISTING, listing)

@@ -1,29 +1,57 @@
 """Gives back the data that a version learnt from or was tested on, as it was."""
 
-import shutil
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
-from tasks import versioning
+from tasks import cache
 from tasks.errors import Refused
+from tasks.intake.data_set import is_checked_out
 from tasks.intake.samples import Sample
+from tasks.progress import each
 from tasks.promotion.records import DataChange
+from tasks.store import write_whole
 from tasks.workspace import Workspace
 
+_cached_files = lru_cache(maxsize=1)(cache.cached_files)
 
-def photo_files(workspace: Workspace, family: str, data: DataChange, samples: Sequence[Sample]) -> dict[str, Path]:
-    """Where each sample's files lie now, by their names in a data folder. Erased ones are left out."""
-    cached = versioning.cached_files(workspace, data.data_version)
-    names = {name for sample in samples for name in sample.files.values()}
-    places = {name: (cached.get(f"{family}/{name}"), workspace.data(family) / name) for name in sorted(names)}
-    found = {name: next((path for path in paths if path and path.exists()), None) for name, paths in places.items()}
-    return {name: path for name, path in found.items() if path}
+
+def photo_reader(workspace: Workspace, family: str, data: DataChange) -> Callable[[str], bytes | None]:
+    """Gives a file's content by its name in a data folder, or nothing if it was erased. It keeps no copy."""
+    cached = _cached_files(workspace, data.data_version)
+
+    def read(name: str) -> bytes | None:
+        place = cached.get(f"{family}/{name}")
+        if near := next((path for path in (place, workspace.data(family) / name) if path and path.exists()), None):
+            return near.read_bytes()
+        return workspace.shelf.read(place) if place else None
+
+    return read
 
 
 def restore_photos(workspace: Workspace, family: str, data: DataChange, samples: Sequence[Sample], to: Path) -> None:
-    files = photo_files(workspace, family, data, samples)
-    if gone := [sample.source for sample in samples if not set(sample.files.values()) <= files.keys()]:
+    read = photo_reader(workspace, family, data)
+
+    def is_restored(sample: Sample) -> bool:
+        for name in sample.files.values():
+            if (content := read(name)) is None:
+                return False
+            write_whole(to / name, content, lasting=False)
+        return True
+
+    found = each("Restoring photos", is_restored, samples)
+    if gone := [sample.source for sample, restored in zip(samples, found, strict=True) if not restored]:
         raise Refused(f"This cannot be repeated: {len(gone)} of its photos, such as {gone[0]}, were erased or lost.")
-    for name, path in files.items():
-        (to / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, to / name)
+
+
+@contextmanager
+def photos_at(workspace: Workspace, family: str, data: DataChange, samples: Sequence[Sample]) -> Iterator[Path]:
+    """A data folder with these samples: the workspace's own, or a passing one in a clone that is behind."""
+    if not workspace.team or is_checked_out(workspace, family, data):
+        yield workspace.data(family)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        restore_photos(workspace, family, data, samples, Path(scratch))
+        yield Path(scratch)

@@ -14,6 +14,7 @@ from models.folders import file_digest
 from models.onnx import export_onnx
 from models.saving import Predictor
 from tasks import code
+from tasks.audit.restoring import photos_at
 from tasks.errors import Refused, UsageError
 from tasks.family import Family
 from tasks.intake.data_set import current_samples
@@ -46,18 +47,20 @@ def _worst_difference(
 
 def export(workspace: Workspace, family: Family, out: Path, number: int | None = None) -> dict[str, Any]:
     """Returns the card that lies beside the ONNX file."""
-    version = History.of(workspace)[family.name].version(number)
+    history = History.of(workspace)[family.name]
+    version = history.version(number)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} is not empty. Name a new folder.")
-    samples, data = in_split(current_samples(workspace, family.name), "test")[:CHECKED], workspace.data(family.name)
+    samples = in_split(current_samples(workspace, family.name), "test")[:CHECKED]
     if not samples:
         raise UsageError(f"{family.name} has no test photos to check an export on.")
     folder, unfinished = workspace.store.model(version.model.model_sha256), aside(out.resolve())
     model, onnx = load_predictor(family, folder), unfinished / "model.onnx"
     try:
         unfinished.mkdir()
-        export_onnx(load_predictor(family, folder), family.test_pictures(samples[0], data)[0], onnx)
-        difference = _worst_difference(family, model, onnx, samples, data)
+        with photos_at(workspace, family.name, history.data[-1].record, samples) as data:
+            export_onnx(load_predictor(family, folder), family.test_pictures(samples[0], data)[0], onnx)
+            difference = _worst_difference(family, model, onnx, samples, data)
         if not difference <= TOLERANCE:
             raise Refused(f"The ONNX model's losses differ from PyTorch's by {difference:.3g}. Nothing was exported.")
         origin = {"family": family.name, "version": version.model.version, "model_sha256": version.model.model_sha256}

@@ -1,8 +1,9 @@
 """One photo through the three champions: clean it if it has drops, find insulators and faults, score towers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,8 @@ from tasks.intake.kinds import kind_of
 from tasks.intake.photos import Photo
 from tasks.intake.samples import Box
 from tasks.names import fold
-from tasks.promotion.history import History
 from tasks.promotion.records import Registration
-from tasks.scoring import load_predictor
+from tasks.scoring import kept_predictor
 from tasks.settings.params import load_params
 from tasks.workspace import Workspace
 
@@ -30,13 +30,13 @@ WET_SHARE = 0.012
 
 @dataclass(frozen=True)
 class Champion:
-    workspace: Workspace
+    folder: Path
     family: str
     model: Registration
 
     @cached_property
     def _predictor(self) -> Any:
-        return load_predictor(family_named(self.family), self.workspace.store.model(self.model.model_sha256))
+        return kept_predictor(family_named(self.family), self.folder)
 
     def answer(self, picture: np.ndarray) -> Any:
         return self._predictor.predict([picture])[0]
@@ -57,20 +57,18 @@ def skipped(why: str) -> Assessment:
     return Assessment(outcome="not assessed", why=why)
 
 
+def fault_classes(workspace: Workspace, detector: Registration | None) -> list[str]:
+    classes, named = detector.spec["classes"] if detector else [], load_params(workspace.root).inspect.faults
+    faults = [name for name in classes if name not in SOUND_PARTS] if named is None else list(map(fold, named))
+    if classes and (strange := [name for name in faults if name not in classes]):
+        raise UsageError(f"params.yaml: inspect.faults: {unknown('class', strange[0], classes)}")
+    return faults
+
+
 class Champions:
-    def __init__(self, workspace: Workspace) -> None:
-        history = History.of(workspace)
-        self.by_family = {
-            n: Champion(workspace, n, history[n].version(None).model) for n in FAMILIES if history[n].champion
-        }
-        self.self_approved = [name for name in self.by_family if history[name].version(None).self_approved]
-        if not self.by_family:
-            raise UsageError("No family has a champion, so nothing could be assessed. Approve a challenger first.")
-        classes = self.by_family["insulator"].model.spec["classes"] if "insulator" in self.by_family else []
-        named = load_params(workspace.root).inspect.faults
-        self.faults = [name for name in classes if name not in SOUND_PARTS] if named is None else list(map(fold, named))
-        if classes and (strange := [name for name in self.faults if name not in classes]):
-            raise UsageError(f"params.yaml: inspect.faults: {unknown('class', strange[0], classes)}")
+    def __init__(self, models: Mapping[str, Registration], folders: Mapping[str, Path], faults: Sequence[str]) -> None:
+        self.by_family = {name: Champion(folders[name], name, model) for name, model in models.items()}
+        self.faults = faults
 
     def _unfit(self, family: str, kind: str) -> Assessment | None:
         if family not in self.by_family:

@@ -1,7 +1,8 @@
-"""Inspects a flight a photo at a time, keeping each result on disk, so that a stopped run goes on where it was."""
+"""Inspects a flight a shard at a time, keeping each result on disk, so that a stopped run goes on where it was."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from heapq import nlargest
 from pathlib import Path
 
@@ -10,18 +11,21 @@ from pydantic import BaseModel
 from models.folders import file_digest
 from tasks import figures
 from tasks.documents import DocumentError
+from tasks.errands import HERE, Errand, Runner
 from tasks.errors import UsageError
 from tasks.families.tower import NAMES
 from tasks.inspection import tables
-from tasks.inspection.champions import TOWER_CLASSES, Champions, skipped
+from tasks.inspection.champions import TOWER_CLASSES, Champions, fault_classes, skipped
 from tasks.inspection.results import FAMILIES, OUTCOMES, Inspected
 from tasks.intake.delivery import Delivery
-from tasks.intake.labels.boxes import BoxLabels
-from tasks.intake.photos import Photo, PhotoError, decode, encode
+from tasks.intake.labels.boxes import BoxLabels, placed_boxes
+from tasks.intake.photos import Photo, PhotoError, encode
 from tasks.intake.samples import Box
-from tasks.progress import each
+from tasks.progress import ahead
+from tasks.promotion.history import History
 from tasks.promotion.ledger import Ledger
-from tasks.promotion.records import ModelUse
+from tasks.promotion.records import ModelUse, Registration
+from tasks.shards import Shot, through_shards
 from tasks.store import digest, value_digest, write_whole
 from tasks.workspace import Workspace
 
@@ -57,62 +61,89 @@ def _kept(out: Path, stamp: str) -> Path:
     return out / PROGRESS / f"{stamp}.json"
 
 
-class Inspector:
-    def __init__(self, champions: Champions, flight: Delivery, out: Path) -> None:
-        self._champions, self._flight, self._out, self._labels = champions, flight, out, BoxLabels(flight)
-        self._setup = [champions.faults, [champion.model.model_sha256 for champion in champions.by_family.values()]]
-
-    def stamp(self, name: str) -> str:
-        facts = self._flight.files[name].lstat()
-        return value_digest([name, facts.st_size, facts.st_mtime_ns, self._labels.said_of(name), self._setup])[:32]
-
-    def read(self, name: str) -> tuple[str, Photo] | PhotoError:
-        try:
-            return digest(content := self._flight.content(name)), decode(content)
-        except PhotoError as error:
-            return error
-
-    def _tower_boxes(self, name: str, photo: Photo) -> list[Box] | str:
-        try:
-            return [box for box in self._labels.boxes(name, photo)[0] if box.label in (*TOWER_CLASSES, *NAMES)]
-        except DocumentError as error:
-            return str(error)
-
-    def _draw(self, result: Inspected, original: Photo, assessed: Photo) -> None:
-        seen = [thing for found in result.families.values() for thing in found.seen]
-        layers = [
-            (colour, [Box(f"{s.label} {s.score:.2f}", *s.box) for s in seen if s.fault == fault])
-            for colour, fault in ((figures.TRUE, False), (figures.FOUND, True))
-        ]
-        pictures = {"marked": figures.preview(assessed.image, *layers)}
-        pictures |= {"original": figures.preview(original.image)} if result.cleaned else {}
-        for part, picture in pictures.items():
-            write_whole(_kept(self._out, result.stamp).with_suffix(f".{part}.jpg"), figures.jpeg(picture))
-
-    def inspect(self, name: str, stamp: str, read: tuple[str, Photo] | PhotoError) -> None:
-        if isinstance(read, PhotoError):
-            result = Inspected(path=name, stamp=stamp, families=dict.fromkeys(FAMILIES, skipped(f"unreadable: {read}")))
-        else:
-            sha256, photo = read
-            families, assessed = self._champions.assess(photo, self._tower_boxes(name, photo))
-            facts = {"sha256": sha256, "width": photo.width, "height": photo.height, "position": photo.position}
-            result = Inspected(path=name, stamp=stamp, cleaned=assessed is not photo, families=families, **facts)  # type: ignore[arg-type]
-            if result.cleaned:
-                write_whole(self._out / "cleaned" / name, encode(assessed.pixels, photo, name))
-            if result.faults:
-                self._draw(result, photo, assessed)
-        write_whole(_kept(self._out, stamp), result.model_dump_json().encode())
+def _tower_boxes(shot: Shot, photo: Photo) -> list[Box] | str:
+    try:
+        return [box for box in placed_boxes(shot.claims, photo)[0] if box.label in (*TOWER_CLASSES, *NAMES)]
+    except DocumentError as error:
+        return str(error)
 
 
-def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False) -> Inspection:
+def _draw(result: Inspected, original: Photo, assessed: Photo, out: Path) -> None:
+    seen = [thing for found in result.families.values() for thing in found.seen]
+    layers = [
+        (colour, [Box(f"{s.label} {s.score:.2f}", *s.box) for s in seen if s.fault == fault])
+        for colour, fault in ((figures.TRUE, False), (figures.FOUND, True))
+    ]
+    pictures = {"marked": figures.preview(assessed.image, *layers)}
+    pictures |= {"original": figures.preview(original.image)} if result.cleaned else {}
+    for part, picture in pictures.items():
+        write_whole(_kept(out, result.stamp).with_suffix(f".{part}.jpg"), figures.jpeg(picture))
+
+
+def _read(shot: Shot) -> tuple[bytes, Photo] | PhotoError:
+    try:
+        return shot.read()
+    except PhotoError as error:
+        return error
+
+
+def _inspected(
+    champions: Champions, shot: Shot, stamp: str, read: tuple[bytes, Photo] | PhotoError, out: Path
+) -> Inspected:
+    if isinstance(read, PhotoError):
+        return Inspected(path=shot.name, stamp=stamp, families=dict.fromkeys(FAMILIES, skipped(f"unreadable: {read}")))
+    content, photo = read
+    families, assessed = champions.assess(photo, _tower_boxes(shot, photo))
+    result = Inspected(
+        path=shot.name,
+        stamp=stamp,
+        sha256=digest(content),
+        width=photo.width,
+        height=photo.height,
+        position=photo.position,
+        cleaned=assessed is not photo,
+        families=families,
+    )
+    if result.cleaned:
+        write_whole(out / "cleaned" / shot.name, encode(assessed.pixels, photo, shot.name))
+    if result.faults:
+        _draw(result, photo, assessed, out)
+    return result
+
+
+def inspect_shard(
+    models: Mapping[str, Registration],
+    faults: list[str],
+    shots: list[Shot],
+    stamps: list[str],
+    inputs: Mapping[str, Path],
+    out: Path,
+) -> list[Inspected]:
+    champions = Champions(models, inputs, faults)
+    return [_inspected(champions, *item, out) for item in zip(shots, stamps, ahead(_read, shots), strict=True)]
+
+
+def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False, runner: Runner = HERE) -> Inspection:
     if path.resolve().is_relative_to(out.resolve()) or out.is_file():
         raise UsageError(f"--out {out} should be a folder of its own, and not one that holds the flight.")
-    champions, flight = Champions(workspace), Delivery(path, skip=out.resolve())
-    inspector = Inspector(champions, flight, out)
-    stamps = {name: inspector.stamp(name) for name in flight.photos}
-    waiting = [name for name, stamp in stamps.items() if not _kept(out, stamp).exists()]
-    for name, read in zip(waiting, each("Inspecting", inspector.read, waiting), strict=True):
-        inspector.inspect(name, stamps[name], read)
+    history = History.of(workspace)
+    if not (models := {name: history[name].version(None).model for name in FAMILIES if history[name].champion}):
+        raise UsageError("No family has a champion, so nothing could be assessed. Approve a challenger first.")
+    faults, flight = fault_classes(workspace, models.get("insulator")), Delivery(path, skip=out.resolve())
+    folders, boxes = {name: workspace.store.model(m.model_sha256) for name, m in models.items()}, BoxLabels(flight)
+
+    def stamp(name: str) -> str:
+        facts, setup = flight.files[name].lstat(), [faults, [model.model_sha256 for model in models.values()]]
+        return value_digest([name, facts.st_size, facts.st_mtime_ns, repr(boxes.claims(name) or None), setup])[:32]
+
+    def errand(shots: list[Shot]) -> Errand[list[Inspected]]:
+        work = partial(inspect_shard, models, faults, shots, [stamps[shot.name] for shot in shots])
+        return Errand(work, folders, out, tuple(models))
+
+    stamps = {name: stamp(name) for name in flight.photos}
+    waiting = [name for name in flight.photos if not _kept(out, stamps[name]).exists()]
+    for result in through_shards("Inspecting", runner, errand, flight, waiting, boxes):
+        write_whole(_kept(out, result.stamp), result.model_dump_json().encode())
 
     done = Inspection(
         flight=flight.root.name,
@@ -120,8 +151,8 @@ def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False
         photos=len(stamps),
         counts={family: dict.fromkeys(OUTCOMES, 0) for family in FAMILIES},
         not_assessed={family: {} for family in FAMILIES},
-        models={family: champion.model.version for family, champion in champions.by_family.items()},
-        self_approved=champions.self_approved,
+        models={family: model.version for family, model in models.items()},
+        self_approved=[name for name in models if history[name].version(None).self_approved],
         stamps=list(stamps.values()),
     )
     for family, found in (item for photo in done.results() for item in photo.families.items()):

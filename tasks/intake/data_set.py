@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tasks import versioning
+from models.folders import file_digest
+from tasks import cache, versioning
+from tasks.errors import Refused, ServiceError
 from tasks.intake.manifest import (
     MANIFEST,
     POSITIONS,
@@ -23,10 +25,10 @@ from tasks.intake.samples import SPLITS, Sample
 from tasks.plan import flags_by_family, refresh_generated
 from tasks.progress import each
 from tasks.promotion.history import History
-from tasks.promotion.ledger import Entry, Ledger
+from tasks.promotion.ledger import Entries, Entry, Ledger
 from tasks.promotion.records import DataChange
-from tasks.store import write_whole
-from tasks.workspace import GRAPH, RUN, TUNED, Workspace
+from tasks.store import digest, write_whole
+from tasks.workspace import GRAPH, POINTER, RUN, TUNED, Workspace
 
 JOURNAL = "changing.json"
 REMOVED = "removed"
@@ -58,11 +60,13 @@ def settle(workspace: Workspace) -> None:
         return
     journal = json.loads(journal_file.read_bytes())
     family, folder = journal["family"], workspace.data(journal["family"])
-    data = History.of(workspace)[family].data
-    if len(data) > journal["versions"]:
+    data = History.of(workspace)[family].data[: journal["versions"] + 1]
+    # In a team, the entry that came next may be a teammate's.
+    if len(data) > journal["versions"] and journal.get("manifest") in (None, data[-1].record.manifest):
         refresh_generated(workspace, {} if family in flags_by_family(workspace) else {family: {}})
-        Ledger(workspace).commit_head(f"{family}: {data[-1].record.summary}", versioning.POINTER, GRAPH, RUN, TUNED)
+        Ledger(workspace).commit_head(f"{family}: {data[-1].record.summary}", POINTER, GRAPH, RUN, TUNED)
     else:
+        data = data[: journal["versions"]]
         for name in (*journal["added"], MANIFEST, POSITIONS):
             (folder / name).unlink(missing_ok=True)
         if removed.exists():
@@ -72,11 +76,43 @@ def settle(workspace: Workspace) -> None:
         ):
             write_whole(folder / name, workspace.store.get(stored))
         if journal["pointer"]:
-            write_whole(workspace.root / versioning.POINTER, journal["pointer"].encode())
+            write_whole(workspace.root / POINTER, journal["pointer"].encode())
         else:
-            (workspace.root / versioning.POINTER).unlink(missing_ok=True)
+            (workspace.root / POINTER).unlink(missing_ok=True)
     shutil.rmtree(removed, ignore_errors=True)
     journal_file.unlink()
+
+
+def is_checked_out(workspace: Workspace, family: str, data: DataChange) -> bool:
+    manifest = workspace.data(family) / MANIFEST
+    return manifest.exists() and file_digest(manifest) == data.manifest
+
+
+def check_out(workspace: Workspace) -> None:
+    """Make `data/` the version that the ledger names. Files that were put there by hand stay."""
+    history = History.of(workspace)
+    if not (changes := history.recorded(DataChange)):
+        return
+    standing = [family for family in history.families.values() if family.data]
+    behind = [family for family in standing if not is_checked_out(workspace, family.name, family.data[-1].record)]
+    cached = cache.cached_files(workspace, changes[-1].record.data_version) if behind else {}
+    for family in behind:
+        folder, data = workspace.data(family.name), family.data[-1].record
+        files = {folder.parent / name: file for name, file in cached.items() if name.startswith(f"{family.name}/")}
+        missing = [(file, path) for path, file in files.items() if path.parent != folder and not path.exists()]
+        workspace.shelf.fetch(file for file, _ in missing)
+        if lost := [path for file, path in missing if not file.exists()] or ([] if files else [folder]):
+            raise Refused(f"{lost[0]} is neither in DVC's cache nor on its remote. Restore it from a backup.")
+        list(
+            each("Checking out photos", lambda pair: write_whole(pair[1], pair[0].read_bytes(), lasting=False), missing)
+        )
+        held = file_digest(folder / MANIFEST) if (folder / MANIFEST).exists() else ""
+        for old in [entry.record for entry in family.data if entry.record.manifest == held][:1]:
+            for path in {folder / name for name in files_of(samples_of(workspace, old))} - files.keys():
+                path.unlink(missing_ok=True)
+        write_whole(folder / POSITIONS, workspace.store.get(data.positions))
+        write_whole(folder / MANIFEST, workspace.store.get(data.manifest))
+    versioning.point_at(workspace, changes[-1].record.data_version)
 
 
 def publish(
@@ -88,11 +124,12 @@ def publish(
     **said: Any,
 ) -> Entry[DataChange]:
     """Make `after` the family's data. `additions` gives each new file's content; `said` goes into the entry."""
-    folder, pointer, ledger = workspace.data(family), workspace.root / versioning.POINTER, Ledger(workspace)
-    versions = len(History(ledger.entries())[family].data)
+    folder, pointer, ledger = workspace.data(family), workspace.root / POINTER, Ledger(workspace)
+    history, manifest, positions = History(ledger.entries()), encode_manifest(after), encode_positions(after)
+    versions, changes = len(history[family].data), history.recorded(DataChange)
     added = [name for name in additions if not (folder / name).exists()]
     gone = files_of(before).keys() - files_of(after).keys()
-    journal = {"family": family, "versions": versions, "added": added}
+    journal = {"family": family, "versions": versions, "added": added, "manifest": digest(manifest)}
     journal["pointer"] = pointer.read_text() if pointer.exists() else ""
     write_whole(workspace.state / JOURNAL, json.dumps(journal).encode())
     try:
@@ -103,7 +140,6 @@ def publish(
         for name in (name for name in gone if (folder / name).exists()):
             (workspace.state / REMOVED / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(folder / name, workspace.state / REMOVED / name)
-        manifest, positions = encode_manifest(after), encode_positions(after)
         write_whole(folder / MANIFEST, manifest)
         write_whole(folder / POSITIONS, positions)
         changed = [*sorted(batches), folder / MANIFEST, folder / POSITIONS] if versions else []
@@ -115,6 +151,13 @@ def publish(
             counts=dict.fromkeys(SPLITS, 0) | Counter(sample.split for sample in after if sample.in_use),
             **said,
         )
-        return ledger.append(family, lambda _: change)
+        cache.send_folder(workspace, change.data_version, changes[-1].record.data_version if changes else "")
+
+        def unless_overtaken(entries: Entries) -> DataChange:
+            if len(History(entries).recorded(DataChange)) != len(changes):
+                raise ServiceError("The workspace's lock was lost, and a teammate changed the data. Run this again.")
+            return change
+
+        return ledger.append(family, unless_overtaken)
     finally:
         settle(workspace)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from tasks.errors import DataError, UsageError, unknown
 from tasks.family import Family
-from tasks.intake.data_set import current_samples, files_of, publish, settle
+from tasks.intake.data_set import current_samples, files_of, publish
 from tasks.intake.delivery import SPLIT_NAMES, Delivery
 from tasks.intake.drift import drift_from_champion
 from tasks.intake.groups import assign_groups
@@ -24,6 +24,7 @@ from tasks.intake.splits import assign_splits
 from tasks.intake.validation import validate
 from tasks.settings.params import load_params
 from tasks.store import digest
+from tasks.team.catching_up import catch_up
 from tasks.workspace import Workspace
 
 BATCH_NAME = re.compile(r"\w([\w .+-]{0,78}\w)?")
@@ -103,6 +104,7 @@ def ingest(
         raise UsageError(f"The batch name {batch!r} should be up to 80 letters, digits, spaces, dots and dashes.")
     if split is not None and split.casefold() not in SPLIT_NAMES:
         raise UsageError(f"--split: {unknown('split', split, SPLITS)}")
+    workspace.pull()
     params = load_params(workspace.root)
     checked = validate(family, path, params.intake)
     report = checked.report
@@ -110,7 +112,7 @@ def ingest(
         return Ingested(report=report)
 
     with workspace.working():
-        settle(workspace)
+        catch_up(workspace)
         before = current_samples(workspace, family.name)
         batch = batch or _free_name(checked.delivery.root.name, {sample.batch.casefold() for sample in before})
         given = SPLIT_NAMES[split.casefold()] if split else ""

@@ -1,32 +1,19 @@
 """Takes photos out of the data. History keeps them, unless they are erased."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tasks import versioning
 from tasks.errors import UsageError
 from tasks.family import Family
-from tasks.intake.data_set import current_samples, files_of, publish, settle
+from tasks.intake.data_set import current_samples, publish
+from tasks.intake.erasure import erase_copies
 from tasks.intake.manifest import encode_manifest, matching
 from tasks.intake.samples import Sample
 from tasks.promotion.ledger import Entry
 from tasks.promotion.records import DataChange
+from tasks.team.catching_up import catch_up
 from tasks.tracing import photo_key
 from tasks.workspace import Workspace
-
-
-def _erase(workspace: Workspace, family: Family, photos: set[str]) -> None:
-    """Remove every copy of the photos that this workspace made: cached, packed or drawn on a sheet."""
-    from tasks.registry.runs import erase_pictures
-
-    versioning.forget(workspace, photos, family.name)
-    stages = workspace.root / "stages" / family.name
-    for made in (*stages.glob("*.pack"), *stages.glob("*/*.png")):
-        made.unlink()
-    for folder in ("trials", "reports", *(f"previews/{photo}" for photo in photos)):
-        shutil.rmtree(workspace.state / folder, ignore_errors=True)
-    erase_pictures(workspace, family)
 
 
 def withdraw(
@@ -36,7 +23,7 @@ def withdraw(
     if not reason.strip():
         raise UsageError("A withdrawal needs a reason.")
     with workspace.working():
-        settle(workspace)
+        catch_up(workspace)
         before = current_samples(workspace, family.name)
         manifest = encode_manifest(before)
         chosen: dict[str, Sample] = {}
@@ -61,6 +48,5 @@ def withdraw(
         }
         entry = publish(workspace, family.name, before, after, {}, **said)
         if erase:
-            # A clean photo may be the partner of a pair that stays.
-            _erase(workspace, family, {sha for s in chosen.values() for sha in s.files} - set(files_of(after).values()))
+            erase_copies(workspace, entry)
     return entry

@@ -104,6 +104,8 @@ def approve(
             raise Refused(f"{family} {number} was gated again after you opened it. Read the new report first.")
         return decision
 
+    # Only an approval depends on the policy. A rollback must not wait for a git server.
+    workspace.pull()
     return _record(workspace, family, reason, key, decide)
 
 

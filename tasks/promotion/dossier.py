@@ -1,11 +1,14 @@
 """All that a reviewer needs to know of a candidate: one value for the JSON, the terminal and the page."""
 
+import tempfile
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
+from tasks.audit.restoring import photos_at
 from tasks.errors import DataError, Refused, UsageError
 from tasks.family import Curve, Family
 from tasks.figures import jpeg, preview
@@ -90,6 +93,7 @@ def _verdict(version: Version, void: Sequence[str]) -> str:
 
 def dossier(workspace: Workspace, family: Family, number: int | None) -> Dossier:
     """With no number: the challenger, else the latest version."""
+    workspace.pull()
     history = History.of(workspace)
     standing = history[family.name]
     version = standing.version(number or standing.challenger or len(standing.versions) or None)
@@ -147,12 +151,14 @@ def picture(workspace: Workspace, family: Family, number: int, photo: str, part:
     model = history[family.name].version(comparison.version) if comparison else version
     if not (row := _rows(workspace, comparison.rows if comparison else report.rows).get((photo, part))):
         return None
-    sample, folder = _tested(workspace, history, family, version)[photo], workspace.data(family.name)
+    sample, now = _tested(workspace, history, family, version)[photo], history[family.name].data[-1].record
+    drawn = preview_path(workspace, photo, model.model.model_sha256)
     try:
-        if side == "before":
-            image = preview(sample.photo(folder).image)
-        else:
-            image = family.picture(sample, folder, row.values, preview_path(workspace, photo, model.model.model_sha256))
-    except (DataError, FileNotFoundError):
+        with photos_at(workspace, family.name, now, [sample]) as folder, tempfile.TemporaryDirectory() as scratch:
+            if side == "before":
+                return jpeg(preview(sample.photo(folder).image))
+            if family.changes_photos and not drawn.exists() and (shared := workspace.shelf.read(drawn)):
+                (drawn := Path(scratch, drawn.name)).write_bytes(shared)
+            return jpeg(family.picture(sample, folder, row.values, drawn))
+    except (DataError, Refused, FileNotFoundError):
         return None
-    return jpeg(image)

@@ -1,7 +1,9 @@
 """Takes one version through all gates, on today's test set and policy, and records the report."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from tasks.audit.restoring import photos_at
 from tasks.errors import DataError
 from tasks.family import Family
 from tasks.intake.data_set import learnt_from, samples_of
@@ -25,13 +27,14 @@ def _against(
     history: FamilyHistory,
     number: int,
     test: Sequence[Sample],
+    photos: Path,
     rows: Sequence[Row],
     margin: float,
 ) -> tuple[Comparison, list[Row]]:
     """The comparison with another version, on the test photos that did not train it; and its rows on those."""
     rival = history.version(number).model
     left_out = gates.leaked(test, learnt_from(workspace, history.data_at(rival.data_entry)))
-    scored = score_split(workspace, family, workspace.store.model(rival.model_sha256), test, previews=True)
+    scored = score_split(workspace, family, workspace.store.model(rival.model_sha256), test, photos)
     ours, theirs = ([row for row in side if row.photo not in left_out] for side in (rows, scored))
     difference = compare(lambda drawn: family.metric(family.primary, drawn), ours, theirs, margin)
     comparison = Comparison(
@@ -45,8 +48,9 @@ def _against(
     return comparison, theirs
 
 
-def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[GateReport]:
-    history = History.of(workspace)[family.name]
+def _report(
+    workspace: Workspace, family: Family, history: FamilyHistory, number: int, test: Sequence[Sample], photos: Path
+) -> GateReport:
     model, data = history.version(number).model, history.data[-1]
     with workspace.lock("git"):
         whole = load_policy(workspace.root)
@@ -55,15 +59,13 @@ def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[Gat
         commit = workspace.git.head()
         since = history.version(None).approved_report.commit if history.champion else None
         authors = changers(workspace, GATES, family.name, since)
-    if not (test := in_split(samples_of(workspace, data.record), "test")):
-        raise DataError(f"{family.name} has no test photos. Ingest some with `--split test`.")
     folder = workspace.store.model(model.model_sha256)
-    rows = score_split(workspace, family, folder, test, previews=True)
+    rows = score_split(workspace, family, folder, test, photos)
     metrics = metrics_of(family, rows)
     results = [*gates.metric_gates(family, rows, metrics, policy), gates.size_gate(rows, policy)]
 
     rivals = {
-        rival: _against(workspace, family, history, rival, test, rows, policy.margin)
+        rival: _against(workspace, family, history, rival, test, photos, rows, policy.margin)
         for rival in (history.champion, *history.former)
         if rival and rival != number
     }
@@ -77,8 +79,8 @@ def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[Gat
     slices = gates.slices(family, rows, champion_rows, list(policy.slices))
     results += gates.slice_gates(slices, policy.slices)
     results.append(gates.leakage_gate(test, learnt_from(workspace, history.data_at(model.data_entry))))
-    results += fresh_gates(family, folder, workspace.data(family.name), test, rows, policy.latency_ms)
-    report = GateReport(
+    results += fresh_gates(family, folder, photos, test, rows, policy.latency_ms)
+    return GateReport(
         version=number,
         model_sha256=model.model_sha256,
         passed=all(gate.passed for gate in results),
@@ -94,6 +96,17 @@ def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[Gat
         commit=commit,
         authors=tuple(sorted(authors)),
     )
+
+
+def gate_version(workspace: Workspace, family: Family, number: int) -> Entry[GateReport]:
+    workspace.pull()
+    history = History.of(workspace)[family.name]
+    history.version(number)
+    data = history.data[-1].record
+    if not (test := in_split(samples_of(workspace, data), "test")):
+        raise DataError(f"{family.name} has no test photos. Ingest some with `--split test`.")
+    with photos_at(workspace, family.name, data, test) as photos:
+        report = _report(workspace, family, history, number, test, photos)
     ledger = Ledger(workspace)
     entry = ledger.append(family.name, lambda _: report)
     ledger.commit_head(f"Gate {family.name} {number}: {'passed' if report.passed else 'failed'}")

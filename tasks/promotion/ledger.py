@@ -2,19 +2,22 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy.exc import IntegrityError
 
 from tasks.errors import Refused, ServiceError, UsageError
+from tasks.progress import say
 from tasks.promotion.records import KINDS, Founding, Record
 from tasks.store import canonical, value_digest, write_whole
+from tasks.team.database import connect, place_of
 from tasks.workspace import HEAD, Workspace
 
 FORMAT = 1
@@ -78,21 +81,13 @@ def chain_faults(entries: Entries, head: str | None) -> list[str]:
 class Ledger:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._path = workspace.state / "ledger.db"
+        self._url = workspace.database("ledger")
 
-    @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
-        url = sa.URL.create("sqlite", database=str(self._path))
-        try:
-            with sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 60}).begin() as connection:
-                yield connection
-        except IntegrityError:
-            raise
-        except DatabaseError as error:
-            raise ServiceError(f"The ledger {self._path} cannot be used: {error.orig}") from error
+    def _connection(self) -> AbstractContextManager[sa.Connection]:
+        return connect(self._url, "The ledger")
 
     def unchecked(self) -> list[Entry[Record]]:
-        if not self._path.exists():
+        if not self._workspace.team and not Path(place_of(self._url)).exists():
             return []
         with self._connection() as connection:
             if not sa.inspect(connection).has_table(_TABLE.name):
@@ -106,7 +101,7 @@ class Ledger:
         entries = self.unchecked()
         if faults := chain_faults(entries, head):
             raise Refused(
-                f"{faults[0]} Restore {self._path.parent} from a backup; `linewarden audit verify` says more."
+                f"{faults[0]} Restore {place_of(self._url)} from a backup; `linewarden audit verify` says more."
             )
         if entries and json.loads(entries[0].body)["format"] > FORMAT:
             raise UsageError("This ledger was written by a newer Linewarden. Upgrade to read it.")
@@ -122,8 +117,7 @@ class Ledger:
         while True:
             entries = self.entries()
             if not entries:
-                with self._workspace.lock("ledger"), self._connection() as connection:
-                    _TABLE.create(connection, checkfirst=True)
+                self._create()
                 self._insert(self._following(entries, "", Founding(format=FORMAT, workspace=uuid.uuid4().hex)))
                 continue
             entry = self._following(entries, family, decide(entries))
@@ -131,6 +125,17 @@ class Ledger:
                 entry = replace(entry, signature=sign(entries, entry.signed_message(entries[0])))
             if written := self._insert(entry):
                 return written
+
+    def _create(self) -> None:
+        with self._workspace.team_lock("ledger"), self._connection() as connection:
+            _TABLE.create(connection, checkfirst=True)
+
+    def take_over(self, entries: Entries) -> None:
+        """Go on from another ledger's entries. This one is empty, or has the first of them from an earlier try."""
+        self._create()
+        if rest := entries[len(self.unchecked()) :]:
+            with self._connection() as connection:
+                connection.execute(_TABLE.insert(), list(map(asdict, rest)))
 
     def _following(self, entries: Entries, family: str, record: Record) -> Entry[Any]:
         time, previous = datetime.now(UTC).isoformat(), entries[-1].hash if entries else ""
@@ -152,4 +157,9 @@ class Ledger:
         with self._workspace.lock("git"):
             if entries := self.entries():
                 write_whole(self._workspace.root / HEAD, f"{entries[-1].number} {entries[-1].hash}\n".encode())
-            self._workspace.commit([HEAD, *paths], message)
+            try:
+                self._workspace.commit([HEAD, *paths], message)
+            except (ServiceError, UsageError) as error:
+                if not self._workspace.team:
+                    raise
+                say(f"The ledger has it, but the git remote lacks it until the next command that writes. {error}")

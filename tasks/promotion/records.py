@@ -200,6 +200,8 @@ class Scheduling(Record):
     every: int = 300
     quiet: int = 120
     enough: int = 50
+    block: str | None = None
+    """The Prefect block that takes notices. A webhook's address is a secret, and is never here."""
 
 
 class MirrorRepair(Record):

@@ -1,4 +1,4 @@
-"""The workspace's own MLflow, or the server that `MLFLOW_TRACKING_URI` names."""
+"""The workspace's own MLflow, or the server that `MLFLOW_TRACKING_URI` or `team.yaml` names."""
 
 import os
 import sqlite3
@@ -45,7 +45,9 @@ def own_uri(workspace: Workspace) -> str:
 def tracking_uri(workspace: Workspace) -> str:
     """A URI that names a workspace's own database, as exported to load its models, never serves another workspace."""
     given = os.environ.get("MLFLOW_TRACKING_URI", "")
-    return given if given and not given.endswith(f".linewarden/{DATABASE}") else own_uri(workspace)
+    if given and not given.endswith(f".linewarden/{DATABASE}"):
+        return given
+    return workspace.team.mlflow if workspace.team else own_uri(workspace)
 
 
 def _follow_move(database: Path, artifacts: str) -> None:
@@ -58,8 +60,8 @@ def _follow_move(database: Path, artifacts: str) -> None:
 
 
 @contextmanager
-def connect(workspace: Workspace, *, writing: bool = True) -> Iterator[MlflowClient]:
-    uri = tracking_uri(workspace)
+def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) -> Iterator[MlflowClient]:
+    uri = own_uri(workspace) if own else tracking_uri(workspace)
     try:
         with workspace.lock("mlflow"):
             if uri == own_uri(workspace) and not (workspace.state / DATABASE).exists():
@@ -69,12 +71,12 @@ def connect(workspace: Workspace, *, writing: bool = True) -> Iterator[MlflowCli
                 _follow_move(workspace.state / DATABASE, (workspace.state / ARTIFACTS).as_uri())
         yield client
     except (MlflowException, sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
-        where = sa.make_url(uri).render_as_string() if "@" in uri else uri
-        raise ServiceError(f"MLflow at {where} failed: {str(error).replace(uri, where)}") from error
+        # The cause is left out, since a log would show it with any password in the address.
+        raise ServiceError(f"MLflow at {uri} failed: {error}") from None
 
 
 def experiment_id(client: MlflowClient, workspace: Workspace, family: str) -> str:
     if experiment := client.get_experiment_by_name(family):
         return experiment.experiment_id
-    own = tracking_uri(workspace) == own_uri(workspace)
+    own = client.tracking_uri == own_uri(workspace)
     return client.create_experiment(family, (workspace.state / ARTIFACTS / family).as_uri() if own else None)

@@ -2,10 +2,12 @@
 
 from mlflow import MlflowClient
 
+from tasks.errors import ServiceError
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.ledger import Ledger
 from tasks.promotion.records import MirrorRepair
 from tasks.registry.client import connect
+from tasks.registry.copying import first_id, required_run
 from tasks.workspace import Workspace
 
 ALIASES = ("champion", "challenger")
@@ -56,13 +58,17 @@ def mirror_faults(workspace: Workspace, history: History) -> list[str]:
         return [fault for family in trained for fault in _Registered(client, family.name).differences(family).values()]
 
 
-def _follow(client: MlflowClient, history: FamilyHistory, registered: _Registered) -> None:
+def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, registered: _Registered) -> None:
+    ours = {version.model.mlflow_run for version in history.versions.values()}
+    for entry in registered.versions.values():
+        if entry.run_id and entry.run_id not in ours and first_id(client.get_run(entry.run_id)) not in ours:
+            raise ServiceError(f"MLflow's {history.name} mirrors another workspace. Each needs an MLflow of its own.")
     if not registered.exists:
         client.create_registered_model(history.name, description="A mirror of Linewarden's ledger. Decide there.")
     for number, version in history.versions.items():
         if number not in registered.versions:
-            source = f"{client.get_run(version.model.mlflow_run).info.artifact_uri}/model"
-            made = client.create_model_version(history.name, source, version.model.mlflow_run, _tags(version))
+            run = required_run(client, workspace, history.name, version.model.mlflow_run).info
+            made = client.create_model_version(history.name, f"{run.artifact_uri}/model", run.run_id, _tags(version))
             registered.versions[number] = made
         entry = registered.versions[number]
         for key, value in _tags(version).items() - entry.tags.items():
@@ -77,15 +83,16 @@ def _follow(client: MlflowClient, history: FamilyHistory, registered: _Registere
 def mirror(workspace: Workspace, since: int | None = None) -> None:
     """Bring MLflow up to date. What was wrong before entry `since`, the caller's own, is recorded in the ledger."""
     ledger = Ledger(workspace)
-    with connect(workspace) as client, workspace.lock("mlflow"):
+    with connect(workspace) as client, workspace.team_lock("mirror"), workspace.lock("mlflow"):
         entries = ledger.entries()
         now, earlier = History(entries), History(entries[: since - 1] if since else entries)
         found: list[str] = []
         for history in (family for family in now.families.values() if family.versions):
             registered = _Registered(client, history.name)
             wrong = registered.differences(history)
-            found += [text for alias, text in registered.differences(earlier[history.name]).items() if alias in wrong]
-            _follow(client, history, registered)
+            before = registered.differences(earlier[history.name]) if registered.exists else {}
+            found += [text for alias, text in before.items() if alias in wrong]
+            _follow(client, workspace, history, registered)
     if found:
         ledger.append("", lambda _: MirrorRepair(found=tuple(found)))
         ledger.commit_head("Mend MLflow's aliases")

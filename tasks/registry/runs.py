@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from models.folders import CURVES
 from tasks.family import Family
 from tasks.promotion.records import DataChange, Metrics
 from tasks.registry.client import connect, experiment_id
+from tasks.registry.copying import MOST_RUNS, PARENT, required_run
 from tasks.workspace import Workspace
 
 PICTURES = "pictures"
@@ -56,10 +58,18 @@ class RunLog:
         self._client.log_artifacts(self.id, str(folder))
 
 
+def _name(workspace: Workspace) -> str:
+    """The same in all of a team's clones."""
+    return "team" if workspace.team else workspace.root.name
+
+
 @contextmanager
-def new_run(workspace: Workspace, family: Family, name: str, tags: Mapping[str, str]) -> Iterator[RunLog]:
+def new_run(
+    workspace: Workspace, family: Family, name: str, tags: Mapping[str, str], parent: str | None = None
+) -> Iterator[RunLog]:
     with connect(workspace) as client:
-        tags = {"mlflow.user": workspace.actor, WORKSPACE_TAG: workspace.root.name, **tags}
+        tags = {"mlflow.user": workspace.actor, WORKSPACE_TAG: _name(workspace), **tags}
+        tags |= {PARENT: required_run(client, workspace, family.name, parent).info.run_id} if parent else {}
         run = client.create_run(experiment_id(client, workspace, family.name), tags=tags, run_name=name)
         status = "FAILED"
         try:
@@ -70,9 +80,9 @@ def new_run(workspace: Workspace, family: Family, name: str, tags: Mapping[str, 
 
 
 @contextmanager
-def earlier_run(workspace: Workspace, run_id: str) -> Iterator[RunLog]:
+def earlier_run(workspace: Workspace, family: Family, run_id: str) -> Iterator[RunLog]:
     with connect(workspace) as client:
-        yield RunLog(client, run_id)
+        yield RunLog(client, required_run(client, workspace, family.name, run_id).info.run_id)
 
 
 def close_abandoned(workspace: Workspace, family: Family) -> None:
@@ -80,12 +90,13 @@ def close_abandoned(workspace: Workspace, family: Family) -> None:
     with connect(workspace) as client:
         experiment = experiment_id(client, workspace, family.name)
         for run in client.search_runs([experiment], "attributes.status = 'RUNNING'"):
-            if run.data.tags.get(WORKSPACE_TAG) == workspace.root.name:
+            if run.data.tags.get(WORKSPACE_TAG) == _name(workspace):
                 client.set_terminated(run.info.run_id, "KILLED")
 
 
-def erase_pictures(workspace: Workspace, family: Family) -> None:
+def erase_pictures(workspace: Workspace, family: str, before: str) -> None:
+    older = f"attributes.start_time <= {datetime.fromisoformat(before).timestamp() * 1000:.0f}"
     with connect(workspace) as client:
-        for run in client.search_runs([experiment_id(client, workspace, family.name)], max_results=50_000):
+        for run in client.search_runs([experiment_id(client, workspace, family)], older, max_results=MOST_RUNS):
             if client.list_artifacts(run.info.run_id, PICTURES):
-                get_artifact_repository(run.info.artifact_uri).delete_artifacts(PICTURES)
+                get_artifact_repository(run.info.artifact_uri, client.tracking_uri).delete_artifacts(PICTURES)

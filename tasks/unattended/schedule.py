@@ -7,11 +7,13 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
+from tasks.documents import dump_yaml, read_yaml
 from tasks.errors import UsageError, unknown
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Entry, Ledger
 from tasks.promotion.records import Scheduling
-from tasks.workspace import Workspace
+from tasks.store import write_whole
+from tasks.workspace import DEPLOYMENTS, SHIPPED, Workspace
 
 NOTIFY = "notify"
 
@@ -41,13 +43,21 @@ def set_schedule(workspace: Workspace, schedule: Scheduling, notify: str | None)
     next_retrain(schedule)
     if notify and not re.fullmatch(r"https?://\S+|[a-z0-9-]+/[a-z0-9-]+|none", notify):
         raise UsageError("--notify takes a webhook's address, a Prefect block such as slack-webhook/ops, or `none`.")
+    webhook = notify if notify and "://" in notify else ""
+    if webhook and workspace.team:
+        raise UsageError("A webhook's address would stay in this clone. Give a Prefect block, which workers can load.")
     if notify:
         # A webhook's address is a secret, so it stays out of git and the ledger.
         (workspace.state / NOTIFY).touch(mode=0o600)
-        (workspace.state / NOTIFY).write_text("" if notify == "none" else notify)
+        (workspace.state / NOTIFY).write_text(webhook)
+    block = _block(workspace) if not notify else None if webhook or notify == "none" else notify
+    schedule = schedule.model_copy(update={"block": block})
+    workspace.pull()
     ledger = Ledger(workspace)
     entry = ledger.append("", lambda _: schedule)
-    ledger.commit_head("Change the schedule")
+    if workspace.team:
+        write_deployments(workspace)
+    ledger.commit_head("Change the schedule", *[DEPLOYMENTS] * bool(workspace.team))
     return entry
 
 
@@ -56,5 +66,25 @@ def standing_schedule(workspace: Workspace) -> Entry[Scheduling] | None:
     return entries[-1] if entries and (entries[-1].record.cron or entries[-1].record.watch) else None
 
 
+def _block(workspace: Workspace) -> str | None:
+    return next((entry.record.block for entry in reversed(History.of(workspace).recorded(Scheduling))), None)
+
+
 def notice_target(workspace: Workspace) -> str:
-    return (workspace.state / NOTIFY).read_text() if (workspace.state / NOTIFY).exists() else ""
+    kept = workspace.state / NOTIFY
+    return (kept.read_text() if kept.exists() else "") or _block(workspace) or ""
+
+
+def write_deployments(workspace: Workspace) -> None:
+    """A team's `prefect.yaml`: the shipped one, with its work pool and the standing schedule."""
+    assert workspace.team
+    content, entry = read_yaml(SHIPPED / DEPLOYMENTS), standing_schedule(workspace)
+    plan = entry.record if entry else Scheduling()
+    timings: dict[str, list[object]] = {
+        "scheduled-retrain": [{"cron": plan.cron, "timezone": plan.timezone}] if plan.cron else [],
+        "watch-inbox": [{"interval": plan.every}] if plan.watch else [],
+    }
+    for deployment in content["deployments"]:
+        deployment.update(work_pool={"name": workspace.team.work_pool}, schedules=timings.get(deployment["name"], []))
+    heading = "Written by Linewarden from team.yaml and the schedule. `prefect deploy --all` applies it."
+    write_whole(workspace.root / DEPLOYMENTS, dump_yaml(content, heading))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from tasks.documents import DocumentError, read_json
@@ -14,6 +15,8 @@ from tasks.intake.photos import Photo
 from tasks.intake.samples import Box
 
 Claim = Marks | DocumentError
+Claims = list[tuple[str, Claim]]
+"""What each label file says of one photo."""
 
 
 def same_boxes(a: Sequence[Box], b: Sequence[Box]) -> bool:
@@ -35,10 +38,29 @@ def _beyond(boxes: Iterable[Box], others: Sequence[Box]) -> list[Box]:
     return [box for box in boxes if not any(_same(box, other) for other in others)]
 
 
+def placed_boxes(claims: Claims, photo: Photo) -> tuple[tuple[Box, ...], tuple[str, ...]]:
+    """The photo's boxes and what was repaired. Files of one format add up; two formats must agree."""
+    by_format: dict[str, list[Box]] = defaultdict(list)
+    repairs: list[str] = []
+    for file, claim in claims:
+        try:
+            if isinstance(claim, DocumentError):
+                raise claim
+            boxes, repaired = place(claim, photo)
+        except DocumentError as error:
+            raise DocumentError(f"{file}: {error}") from error
+        by_format[claim.format] += _beyond(dict.fromkeys(boxes), by_format[claim.format])
+        repairs += repaired
+    first, *others = list(by_format.values()) or [[]]
+    if not all(same_boxes(first, other) for other in others):
+        raise DocumentError(f"its {' and '.join(by_format)} labels disagree; remove those that are out of date")
+    return tuple(sorted(first)), tuple(dict.fromkeys(repairs))
+
+
 class BoxLabels:
     def __init__(self, delivery: Delivery) -> None:
         self._delivery, self._finder = delivery, Finder(delivery)
-        self._claims: dict[str, list[tuple[str, Claim]]] = defaultdict(list)
+        self._claims: dict[str, Claims] = defaultdict(list)
         self._unread: list[str] = []
         self._orphans: list[str] = []
         self._names = self._read_names()
@@ -58,6 +80,9 @@ class BoxLabels:
             return
         if len(photos) > 1:
             claim = DocumentError(f"it could label {photos[0]} or {photos[1]}")
+        if isinstance(claim, Marks):
+            named = (box._replace(label=self._delivery.class_name(box.label)) for box in claim.boxes)
+            claim = replace(claim, boxes=tuple(named))
         for photo in photos:
             self._claims[photo].append((file, claim))
             self._delivery.label_files.add(file)
@@ -108,28 +133,8 @@ class BoxLabels:
     def has(self, photo: str) -> bool:
         return photo in self._claims
 
-    def said_of(self, photo: str) -> str:
-        """A text that changes when the photo's labels do."""
-        return repr(self._claims.get(photo))
-
-    def boxes(self, name: str, photo: Photo) -> tuple[tuple[Box, ...], tuple[str, ...]]:
-        """The photo's boxes and what was repaired. Files of one format add up; two formats must agree."""
-        by_format: dict[str, list[Box]] = defaultdict(list)
-        repairs: list[str] = []
-        for file, claim in self._claims.get(name, []):
-            try:
-                if isinstance(claim, DocumentError):
-                    raise claim
-                boxes, repaired = place(claim, photo)
-            except DocumentError as error:
-                raise DocumentError(f"{file}: {error}") from error
-            named = [box._replace(label=self._delivery.class_name(box.label)) for box in boxes]
-            by_format[claim.format] += _beyond(dict.fromkeys(named), by_format[claim.format])
-            repairs += repaired
-        first, *others = list(by_format.values()) or [[]]
-        if not all(same_boxes(first, other) for other in others):
-            raise DocumentError(f"its {' and '.join(by_format)} labels disagree; remove those that are out of date")
-        return tuple(sorted(first)), tuple(dict.fromkeys(repairs))
+    def claims(self, photo: str) -> Claims:
+        return self._claims.get(photo, [])
 
     def label(self, reading: Reading, photo: Photo) -> Reading:
         """A photo with an empty label is background. One with no label at all is not."""
@@ -138,7 +143,7 @@ class BoxLabels:
             cause = f" ({self._unread[0]})" if self._unread else "; a photo with nothing in it needs an empty one"
             return reading.failing("labelled", f"it has no label{cause}")
         try:
-            boxes, repairs = self.boxes(name, photo)
+            boxes, repairs = placed_boxes(self.claims(name), photo)
         except DocumentError as error:
             return reading.failing("readable labels", str(error))
         return reading.having(*repairs, boxes=boxes)

@@ -1,21 +1,17 @@
-"""Optuna: short trials of a recipe's knobs on validation data, in a study that survives a restart."""
+"""Asks for trials, scores them, and lets a winner stand."""
 
-import json
 import math
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import optuna
-import sqlalchemy as sa
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from models.folders import CURVES, VALIDATION
-from tasks.errors import Diverged, ServiceError
+from tasks.errands import HERE, Errand, Runner
 from tasks.family import Family, Knob
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
@@ -26,20 +22,15 @@ from tasks.promotion.history import History
 from tasks.promotion.records import TrialRecord, TuningRecord
 from tasks.scoring import metrics_of, rank, score_split
 from tasks.settings.params import Params
-from tasks.stages import stage_key, train
 from tasks.store import value_digest
+from tasks.tuning.storage import studies
+from tasks.tuning.trial import KEPT, Outcome, run_trial
 from tasks.workspace import Workspace
 
 TRIAL_SHARE = 5
 """A trial runs one step in so many."""
 RANDOM_TRIALS = 3
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
-
-optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-
-def _storage(workspace: Workspace) -> str:
-    return sa.URL.create("sqlite", database=str(workspace.state / "optuna.db")).render_as_string()
 
 
 def _distribution(knob: Knob) -> BaseDistribution:
@@ -62,6 +53,11 @@ class Tuner:
     family: Family
     recipe: str
     params: Params
+    runner: Runner
+
+    @property
+    def _kept(self) -> Path:
+        return self.workspace.state / "trials" / self.family.name
 
     @property
     def knobs(self) -> list[Knob]:
@@ -81,56 +77,50 @@ class Tuner:
         splits = History.of(self.workspace)[self.family.name].data[-1].record.splits
         return f"{self.family.name}-{self.recipe}-{value_digest([splits['train'], splits['val'], plans])[:12]}"
 
-    def _train(self, values: Mapping[str, float], label: str, watch: Callable[[int, float], None]) -> Path:
-        """Stages are kept by their settings and inputs, so trials that share an α share a GAN."""
-        made: dict[str, Path] = {}
-        stages = tuned_stages(self.family, self.recipe)
-        for place, node in enumerate(stages):
-            plan = stage_plan(self.family, node.name, self.params, values)
-            plan["settings"]["steps"] = math.ceil(plan["settings"]["steps"] / TRIAL_SHARE)
-            inputs = {name: made.get(name, self.workspace.root / path) for name, path in node.inputs.items()}
-            made[node.name] = self.workspace.state / "trials" / self.family.name / stage_key(node.name, plan, inputs)
-            if made[node.name].exists():
-                for _, score in json.loads((made[node.name] / CURVES).read_bytes()).get(VALIDATION, []):
-                    watch(place, score)
-            else:
-                aside = made[node.name].with_suffix(".unfinished")
-                report = partial(watch, place)
-                train(self.workspace, self.family, node.name, plan, inputs, aside, f"{label}: {node.name}", report)
-                aside.rename(made[node.name])
-        return made[stages[-1].name]
-
-    def _run_trial(self, study: optuna.Study, number: int, wanted: int) -> FrozenTrial:
-        # Seeded by the count of finished trials: a resumed study neither repeats one, nor skips the one that was cut.
-        study.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=RANDOM_TRIALS, seed=self.params.general.seed + number
-        )
+    def _ask(self, study: optuna.Study, number: int) -> optuna.Trial:
+        # Seeded by the count of trials before it: a resumed study neither repeats one, nor skips one that was cut.
+        seed = self.params.general.seed + number
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
         if number == 0 and not study.get_trials(states=[TrialState.WAITING]):
             published = {knob.name: self.params.values(self.family, knob.stage)[knob.key] for knob in self.knobs}
             study.enqueue_trial(published)
-        trial = study.ask({knob.name: _distribution(knob) for knob in self.knobs})
-        label = f"{self.family.name} {self.recipe}: trial {number + 1} of {wanted}"
+        return study.ask({knob.name: _distribution(knob) for knob in self.knobs})
 
-        def watch(step: int, score: float) -> None:
+    def _errand(self, study: optuna.Study, trial: optuna.Trial, label: str) -> Errand[Outcome]:
+        stages = tuned_stages(self.family, self.recipe)
+        plans = {node.name: stage_plan(self.family, node.name, self.params, trial.params) for node in stages}
+        for plan in plans.values():
+            plan["settings"]["steps"] = math.ceil(plan["settings"]["steps"] / TRIAL_SHARE)
+        given = {name: self.workspace.root / path for node in stages for name, path in node.inputs.items()}
+        inputs = {name: path for name, path in given.items() if name not in plans} | {KEPT: self._kept}
+        work = partial(run_trial, self.family.name, plans, study.get_trials(states=[TrialState.COMPLETE]), label)
+        return Errand(work, inputs, self._kept, (self.family.name,))
+
+    def _tell(self, study: optuna.Study, trial: optuna.Trial, outcome: Outcome, label: str, number: int) -> None:
+        for step, score in outcome.scores.items():
             trial.report(score, step)
-            if trial.should_prune():
-                raise optuna.TrialPruned
-
         shown = ", ".join(f"{name} {value:.3g}" for name, value in trial.params.items())
-        try:
-            model = self._train(trial.params, label, watch)
-        except (optuna.TrialPruned, Diverged) as stop:
-            say(f"{label} ({shown}) " + ("diverged" if isinstance(stop, Diverged) else "was pruned"))
-            return study.tell(trial, state=TrialState.PRUNED)
+        if not outcome.model:
+            say(f"{label} ({shown}) {outcome.stop}")
+            study.tell(trial, state=TrialState.PRUNED)
+            return
         val = in_split(current_samples(self.workspace, self.family.name), "val")
-        rows = score_split(self.workspace, self.family, model, val)
+        rows = score_split(self.workspace, self.family, self._kept / outcome.model, val)
         metrics = metrics_of(self.family, rows)
         spread = resampled(lambda drawn: self.family.metric(self.family.primary, drawn), rows, resamples=200)
         facts = {"published": number == 0, "rank": rank(self.family, metrics), "error": float(spread.std())}
         for key, value in (facts | {"metrics": metrics}).items():
             trial.set_user_attr(key, value)
         say(f"{label} ({shown}): validation {self.family.primary} {rank(self.family, metrics)[0]:.4f}")
-        return study.tell(trial, rank(self.family, metrics)[0])
+        study.tell(trial, rank(self.family, metrics)[0])
+
+    def _run_wave(self, study: optuna.Study, numbers: range, wanted: int) -> None:
+        """So many trials at once. Only this process writes to the study, and in order."""
+        labels = [f"{self.family.name} {self.recipe}: trial {number + 1} of {wanted}" for number in numbers]
+        trials = [self._ask(study, number) for number in numbers]
+        outcomes = self.runner.run(map(partial(self._errand, study), trials, labels))
+        for trial, outcome, label, number in zip(trials, outcomes, labels, numbers, strict=True):
+            self._tell(study, trial, outcome, label, number)
 
     def _log(self, study: optuna.Study) -> None:
         """Each finished trial becomes a child of the study's MLflow run, once."""
@@ -139,59 +129,52 @@ class Tuner:
         if "mlflow_run" not in study.user_attrs:
             with new_run(self.workspace, self.family, f"{self.recipe} tuning", {"study": study.study_name}) as run:
                 study.set_user_attr("mlflow_run", run.id)
-        tags = {"mlflow.parentRunId": study.user_attrs["mlflow_run"]}
+        parent = study.user_attrs["mlflow_run"]
         for number, trial in list(enumerate(study.get_trials(states=FINISHED), 1))[study.user_attrs.get("logged", 0) :]:
-            with new_run(self.workspace, self.family, f"trial {number}", tags | {"state": trial.state.name}) as run:
+            with new_run(self.workspace, self.family, f"trial {number}", {"state": trial.state.name}, parent) as run:
                 run.parameters(trial.params)
                 run.metrics("val", trial.user_attrs.get("metrics", {}))
             study.set_user_attr("logged", number)
 
-    def tune(self, wanted: int) -> None:
+    def tune(self, storage: optuna.storages.RDBStorage, wanted: int) -> None:
         """Run trials until the study has so many, and let its winner stand."""
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=2)
         study = optuna.create_study(
-            storage=_storage(self.workspace),
-            study_name=self.study_name,
-            direction="maximize",
-            pruner=pruner,
-            load_if_exists=True,
+            storage=storage, study_name=self.study_name, direction="maximize", load_if_exists=True
         )
         for trial in study.get_trials(states=[TrialState.RUNNING]):
             study.tell(trial.number, state=TrialState.FAIL)
-        for number in count(len(study.get_trials(states=FINISHED))):
+        while True:
+            number = len(study.get_trials(states=FINISHED))
             if study.user_attrs.get("logged", 0) < number:
                 self._log(study)
             if number >= wanted:
                 break
-            self._run_trial(study, number, wanted)
-        shutil.rmtree(self.workspace.state / "trials" / self.family.name, ignore_errors=True)
+            self._run_wave(study, range(number, min(number + self.runner.width, wanted)), wanted)
+        shutil.rmtree(self._kept, ignore_errors=True)
         finished = study.get_trials(states=FINISHED)
         if best := choose(finished):
             result = {"study": study.study_name, "trial": finished.index(best) + 1, "values": best.params}
             set_winner(self.workspace, self.family, self.recipe, self.params.general.preset, result)
 
 
-def tune(workspace: Workspace, family: Family, recipe: str) -> None:
+def tune(workspace: Workspace, family: Family, recipe: str, runner: Runner = HERE) -> None:
     params = params_of(workspace, family)
-    asked, tuner = params.general.trials, Tuner(workspace, family, recipe, params)
+    asked, tuner = params.general.trials, Tuner(workspace, family, recipe, params, runner)
     wanted = family.recipes[recipe].trials.get(params.general.preset, 0) if asked is None else asked
-    try:
-        if wanted and tuner.knobs:
-            tuner.tune(wanted)
-    except (optuna.exceptions.StorageInternalError, sa.exc.OperationalError) as error:
-        cause = getattr(error.__cause__ or error, "orig", error.__cause__)
-        raise ServiceError(f"Optuna's database in {workspace.state} cannot be used: {cause}") from error
+    if wanted and tuner.knobs:
+        with studies(workspace) as storage:
+            tuner.tune(storage, wanted)
 
 
 def tuning_record(workspace: Workspace, family: Family, recipe: str, preset: str) -> TuningRecord | None:
     """The study whose winner stands."""
     if not (standing := winner(workspace, family, recipe, preset)):
         return None
-    storage = _storage(workspace)
-    known = standing["study"] in optuna.get_all_study_names(storage)
-    trials = (
-        optuna.load_study(study_name=standing["study"], storage=storage).get_trials(states=FINISHED) if known else []
-    )
+    with studies(workspace) as storage:
+        study = optuna.create_study(
+            storage=storage, study_name=standing["study"], direction="maximize", load_if_exists=True
+        )
+        trials = study.get_trials(states=FINISHED)
     records = [
         TrialRecord(
             number=number,

@@ -1,0 +1,108 @@
+"""Errands as Prefect tasks on Ray. Ray runs an errand again elsewhere if its node dies."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+import ray
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect_ray.context import remote_options
+from prefect_ray.task_runners import RayTaskRunner
+
+from tasks.errands import Errand, Files, Result, Runner, code_of, read_files, run_away, write_files
+from tasks.errors import ServiceError
+from tasks.progress import say
+
+MOST_CORES = 4
+"""Of one errand. More cores do more as further errands."""
+DEATHS = 5
+
+
+class Parcel:
+    """An errand with its files. A plain class, so that Prefect does not walk through it."""
+
+    def __init__(self, errand: Errand[Any], inputs: dict[str, Any]) -> None:
+        self.errand, self.inputs, self.code = errand, inputs, code_of(errand)
+
+
+@task(name="errand", cache_policy=NO_CACHE, persist_result=False)
+def deliver(parcel: Parcel) -> Any:
+    inputs = {name: ray.get(stored) for name, stored in parcel.inputs.items()}
+    return Returned(*run_away(parcel.errand, inputs, parcel.code))
+
+
+class Returned:
+    def __init__(self, result: Any, files: Files) -> None:
+        self.result, self.files = result, files
+
+
+class Cluster(Runner):
+    """It connects when the first errand comes, so a retrain with no trials to run needs no cluster."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._open = address, ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    @cached_property
+    def _tasks(self) -> RayTaskRunner[Any]:
+        try:
+            ray.init(self._address, namespace="prefect", log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError) as error:
+            raise ServiceError(f"The Ray cluster that RAY_ADDRESS names does not answer: {error}") from None
+        self._open.callback(ray.shutdown)
+        return self._open.enter_context(RayTaskRunner())
+
+    @cached_property
+    def _share(self) -> tuple[dict[str, int], int]:
+        """What one errand takes, which is a GPU if the cluster has any; and how many such there are."""
+        assert self._tasks
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if gpus := int(sum(node.get("GPU", 0) for node in nodes)):
+            cores = min(node.get("CPU", 0) // node["GPU"] for node in nodes if node.get("GPU"))
+            share, places = {"num_gpus": 1, "num_cpus": int(min(cores, MOST_CORES))}, gpus
+        elif counts := [int(node["CPU"]) for node in nodes if node.get("CPU")]:
+            cores = min(*counts, MOST_CORES)
+            share, places = {"num_cpus": cores}, sum(count // cores for count in counts)
+        else:
+            raise ServiceError("The Ray cluster has no node with a core or a GPU.")
+        say(f"Ray runs {places} at once, on {'GPUs' if gpus else 'CPUs'}.")
+        return share, places
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return self._share[1]
+
+    def run(self, errands: Iterable[Errand[Result]]) -> Iterator[Result]:
+        stored: dict[Path, Any] = {}
+        begun: deque[tuple[Path, Any]] = deque()
+        for errand in errands:
+            with remote_options(**self._share[0], max_retries=DEATHS):
+                stored |= {path: ray.put(read_files(path)) for path in set(errand.inputs.values()) - stored.keys()}
+                parcel = Parcel(errand, {name: stored[path] for name, path in errand.inputs.items()})
+                begun.append((errand.out, self._tasks.submit(deliver, {"parcel": parcel})))
+            if len(begun) >= 2 * self.width:
+                yield _received(*begun.popleft())
+        while begun:
+            yield _received(*begun.popleft())
+
+
+def _received(out: Path, future: Any) -> Any:
+    try:
+        returned = future.result()
+    except ray.exceptions.RayError as error:
+        raise ServiceError(f"Ray could not finish the work: {str(error).strip().splitlines()[-1]}") from error
+    write_files(out, returned.files)
+    return returned.result

@@ -1,0 +1,72 @@
+"""Copies runs from one MLflow to another. A copy gets a new id, so a tag keeps the one that the ledger names."""
+
+import tempfile
+from collections.abc import Iterable
+
+from mlflow import MlflowClient
+from mlflow.entities import Param, Run
+from mlflow.exceptions import MlflowException
+
+from tasks.errors import ServiceError
+from tasks.progress import bar
+from tasks.registry.client import connect, experiment_id
+from tasks.workspace import Workspace
+
+FIRST_ID = "linewarden_first_run_id"
+PARENT = "mlflow.parentRunId"
+MOST_RUNS = 50_000
+
+
+def first_id(run: Run) -> str:
+    return run.data.tags.get(FIRST_ID, run.info.run_id)
+
+
+def _find_run(client: MlflowClient, family: str, named: str) -> Run | None:
+    try:
+        return client.get_run(named)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+    if not (experiment := client.get_experiment_by_name(family)):
+        return None
+    return next(iter(client.search_runs([experiment.experiment_id], f"tags.{FIRST_ID} = '{named}'")), None)
+
+
+def required_run(client: MlflowClient, workspace: Workspace, family: str, named: str) -> Run:
+    """A workspace that has turned from its embedded MLflow to a server brings its runs along."""
+    if not (run := _find_run(client, family, named)) and not workspace.team:
+        with connect(workspace, own=True) as embedded:
+            copy_runs(embedded, client, workspace, [family])
+        run = _find_run(client, family, named)
+    if not run:
+        raise ServiceError(f"MLflow at {client.tracking_uri} lacks the run {named}, which the ledger names.")
+    return run
+
+
+def _copy(source: MlflowClient, target: MlflowClient, run: Run, experiment: str, copies: dict[str, str]) -> str:
+    info, tags = run.info, {key: value for key, value in run.data.tags.items() if key != FIRST_ID}
+    tags |= {PARENT: copies.get(tags[PARENT], tags[PARENT])} if PARENT in tags else {}
+    copy = target.create_run(experiment, info.start_time, tags, info.run_name).info.run_id
+    points = [point for key in run.data.metrics for point in source.get_metric_history(info.run_id, key)]
+    target.log_batch(copy, points, [Param(*item) for item in run.data.params.items()])
+    if run.inputs and run.inputs.dataset_inputs:
+        target.log_inputs(copy, run.inputs.dataset_inputs)
+    if source.list_artifacts(info.run_id):
+        with tempfile.TemporaryDirectory() as scratch:
+            target.log_artifacts(copy, source.download_artifacts(info.run_id, "", scratch))
+    target.set_terminated(copy, "KILLED" if info.status == "RUNNING" else info.status, info.end_time)
+    # Last, so that a copy that was cut off is made again.
+    target.set_tag(copy, FIRST_ID, first_id(run))
+    return copy
+
+
+def copy_runs(source: MlflowClient, target: MlflowClient, workspace: Workspace, families: Iterable[str]) -> None:
+    """Those that the target lacks. `workspace` is the target's."""
+    for found in filter(None, map(source.get_experiment_by_name, families)):
+        experiment, copies = experiment_id(target, workspace, found.name), dict[str, str]()
+        held = {first_id(run): run.info.run_id for run in target.search_runs([experiment], max_results=MOST_RUNS)}
+        runs = source.search_runs([found.experiment_id], max_results=MOST_RUNS, order_by=["start_time ASC"])
+        with bar(f"{found.name}: copying MLflow's runs") as advance:
+            for done, run in enumerate(runs, 1):
+                copies[run.info.run_id] = held.get(first_id(run)) or _copy(source, target, run, experiment, copies)
+                advance(done, len(runs))

@@ -1,0 +1,71 @@
+"""Moves a workspace from one host onto a team's servers. A move that was cut off can be made again."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from tasks import cache, versioning
+from tasks.documents import dump_yaml
+from tasks.errors import UsageError
+from tasks.families import family_names
+from tasks.promotion.history import History
+from tasks.promotion.ledger import Ledger
+from tasks.registry.client import ARTIFACTS, connect
+from tasks.registry.copying import copy_runs
+from tasks.registry.mirror import mirror
+from tasks.settings.checking import FORMAT
+from tasks.team.settings import Servers, Team
+from tasks.tuning.storage import copy_studies
+from tasks.unattended.schedule import write_deployments
+from tasks.workspace import DATABASES, DEPLOYMENTS, POINTER, SHARED_STATE, TEAM, Workspace
+
+
+def copy_records(source: Workspace, target: Workspace) -> None:
+    """The ledger, the studies and MLflow's runs, between a team's servers and embedded databases."""
+    history = History.of(source)
+    Ledger(target).take_over(history.entries)
+    copy_studies(source, target)
+    with connect(source, own=not source.team) as theirs, connect(target, own=not target.team) as ours:
+        copy_runs(theirs, ours, target, history.families)
+
+
+def _send_files(workspace: Workspace) -> None:
+    state = (path for name in SHARED_STATE for path in (workspace.state / name).rglob("*") if path.is_file())
+    workspace.shelf.send([*state, *cache.shareable(workspace)])
+    cache.send_stages(workspace)
+
+
+def _require_room(source: Workspace, team: Workspace) -> None:
+    """Before anything is sent. What an earlier try of this same move left is no obstacle."""
+    held = Ledger(team).unchecked()
+    if held != Ledger(source).entries()[: len(held)]:
+        raise UsageError("The team's database already holds another ledger. Name an empty one.")
+    team.shelf.holds(team.state / "store")
+    with connect(team) as client:
+        taken = [name for name in family_names() if client.search_registered_models(f"name = '{name}'")]
+        if taken and not held:
+            raise UsageError(f"MLflow at {client.tracking_uri} has a model {taken[0]}. A team needs one of its own.")
+
+
+def move_to_team(alone: Workspace, servers: Servers) -> Workspace:
+    """Git goes last: until it is pushed, nobody can clone a team that is not whole."""
+    alone.git.share_with(servers.git)
+    versioning.set_remote(alone.root, servers.storage, servers.storage_endpoint)
+    with tempfile.TemporaryDirectory(dir=alone.state) as scratch:
+        source = Workspace(Path(scratch), alone.actor)
+        for name in (name for name in (*DATABASES, ARTIFACTS) if (alone.state / name).exists()):
+            shutil.move(alone.state / name, source.state / name)
+        settings = servers.model_dump(include=set(Team.model_fields), exclude_none=True)
+        heading = "The team's servers. This file is committed, so it holds no password."
+        (alone.root / TEAM).write_bytes(dump_yaml({"format": FORMAT, **settings}, heading, flow=False))
+        team = Workspace(alone.root, alone.actor)
+        with team.working():
+            _require_room(source, team)
+            _send_files(team)
+            copy_records(source, team)
+            mirror(team)
+    write_deployments(team)
+    team.git.commit([TEAM, DEPLOYMENTS, ".dvc/config", POINTER], "Move onto the team's servers", team.actor)
+    team.git.push_tags("*")
+    team.git.push()
+    return team

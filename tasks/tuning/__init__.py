@@ -1,0 +1,5 @@
+"""Optuna: short trials of a recipe's knobs on validation data, in a study that survives a restart."""
+
+import optuna
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
