@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 
-.PHONY: install demo test test-team lint check-wheel
+.PHONY: install demo test test-team lint check-wheel benchmark
 
 install: $(READY)
 
@@ -25,6 +25,12 @@ lint: $(READY)
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+benchmark: $(READY)
+	@test -d "$(DATA)" || { echo "Give the folder of public data sets: make benchmark DATA=DIR" >&2; exit 2; }
+	for name in commands tracing memory retrain_memory training predicting tuning; do \
+		PATH="$(BIN):$$PATH" python benchmarks/$$name.py --data "$(DATA)" || exit; \
+	done
 
 check-wheel: $(READY)
 	PATH="$(BIN):$$PATH" bash .ci/check-wheel

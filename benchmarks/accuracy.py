@@ -1,34 +1,25 @@
 """Takes one public data set through the command line, a recipe at a time, and records the test figures."""
 
 import json
+from itertools import product
 
-from harness import linewarden, options, save
-
-SETS = {
-    "tower-tilt": ("tower", ["train", "val", "test"]),
-    "raindrop": ("raindrop", ["train", "test"]),
-    "cplid": ("insulator", []),
-    "thermal": ("insulator", []),
-}
+from harness import SETS, ingested, linewarden, options, save
 
 parser = options(__doc__)
 parser.add_argument("set", choices=SETS)
 parser.add_argument("--recipes", nargs="+", default=["paper", "modern"])
+parser.add_argument("--seeds", nargs="+", type=int, default=[0])
 arguments, flags = parser.parse_known_args()
-family, splits = SETS[arguments.set]
-source, workspace = arguments.data.resolve() / arguments.set, arguments.work / arguments.set
-
-if not workspace.exists():
-    linewarden("init", workspace)
-for delivery in [[source / split, "--split", split] for split in splits] or [[source]]:
-    linewarden("-C", workspace, "ingest", family, *delivery)
+family, workspace = SETS[arguments.set][0], ingested(arguments, arguments.set).root
 
 kept = arguments.results / f"accuracy-{arguments.set}.json"
 results = json.loads(kept.read_bytes())["recipes"] if kept.exists() else {}
-for recipe in arguments.recipes:
-    run = linewarden("-C", workspace, "retrain", family, "--recipe", recipe, *flags, accept=(0, 4))
+for recipe, seed in product(arguments.recipes, arguments.seeds):
+    run = linewarden(
+        "-C", workspace, "retrain", family, "--recipe", recipe, "--set", f"seed={seed}", *flags, accept=(0, 4)
+    )
     (model,) = run.value["models"]
-    results[recipe] = {
+    results[f"{recipe}, seed {seed}" if seed else recipe] = {
         "flags": flags,
         "passed": model["passed"],
         "metrics": model["metrics"],

@@ -9,16 +9,26 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from models.packs import Pack
 from models.run import Run
 from tasks.families.insulator_scores import metric, score_photo
+from tasks.family import Family
+from tasks.intake.readiness import version_data
 from tasks.intake.samples import Box
+from tasks.stages import prepare
+from tasks.workspace import Workspace
 
 RESULTS = Path(__file__).with_name("results")
+SETS = {
+    "tower-tilt": ("tower", ["train", "val", "test"]),
+    "raindrop": ("raindrop", ["train", "test"]),
+    "cplid": ("insulator", []),
+    "thermal": ("insulator", []),
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,10 @@ class Timed:
     status: int
     seconds: float
     peak_mb: int
+
+    @property
+    def cost(self) -> dict[str, float]:
+        return {"seconds": self.seconds, "peak_mb": self.peak_mb}
 
 
 def options(description: str) -> argparse.ArgumentParser:
@@ -37,19 +51,41 @@ def options(description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def linewarden(*arguments: object, actor: str = "engineer@example.org", accept: tuple[int, ...] = (0,)) -> Timed:
-    """Run the installed command as a user would."""
-    start = time.perf_counter()
-    command = ["linewarden", "--json", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"GIT_AUTHOR_EMAIL": actor}) as process:
+def timed(command: list[object], accept: tuple[int, ...] = (0,), **variables: str) -> Timed:
+    """Its value is what it printed."""
+    start, words = time.perf_counter(), list(map(str, command))
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=os.environ | variables) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in accept:
-        sys.exit(f"{' '.join(command)} exited with {process.returncode}")
-    return Timed(
-        json.loads(printed), process.returncode, round(time.perf_counter() - start, 2), usage.ru_maxrss // 1024
-    )
+        sys.exit(f"{' '.join(words)} exited with {process.returncode}")
+    return Timed(printed, process.returncode, round(time.perf_counter() - start, 2), usage.ru_maxrss // 1024)
+
+
+def linewarden(*arguments: object, actor: str = "engineer@example.org", accept: tuple[int, ...] = (0,)) -> Timed:
+    """Run the installed command as a user would."""
+    run = timed(["linewarden", "--json", *arguments], accept, GIT_AUTHOR_EMAIL=actor)
+    return replace(run, value=json.loads(run.value))
+
+
+def ingested(arguments: argparse.Namespace, data: str) -> Workspace:
+    """The workspace of a public data set, made on first use."""
+    (family, splits), source, root = SETS[data], arguments.data.resolve() / data, arguments.work / data
+    if not root.exists():
+        linewarden("init", root)
+        if data == "thermal":
+            (root / "params.yaml").write_text("intake: {labels: {puntoLinea: hot, puntoSub: hot}}\n")
+        for delivery in [[source / split, "--split", split] for split in splits] or [[source]]:
+            linewarden("-C", root, "ingest", family, *delivery)
+    return Workspace.open(root)
+
+
+def packed(site: Workspace, family: Family) -> dict[str, Path]:
+    version_data(site, family, seed=0)
+    packs = {split: site.root / "stages" / family.name / f"{split}.pack" for split in ("train", "val")}
+    prepare(site, family, {"settings": {}}, packs)
+    return packs
 
 
 def save(folder: Path, name: str, result: dict[str, Any]) -> None:

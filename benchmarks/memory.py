@@ -28,6 +28,4 @@ version = linewarden("-C", site, "retrain", "raindrop", *narrow, accept=(0, 4)).
 runs["clean 20 MP"] = linewarden(
     "-C", site, "predict", "raindrop", work / "large.jpg", "--out", work, "--version", version
 )
-save(
-    arguments.results, "memory", {name: {"seconds": run.seconds, "peak_mb": run.peak_mb} for name, run in runs.items()}
-)
+save(arguments.results, "memory", {name: run.cost for name, run in runs.items()})

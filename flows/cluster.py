@@ -89,7 +89,8 @@ class Cluster(Runner):
         stored: dict[Path, Any] = {}
         begun: deque[tuple[Path, Any]] = deque()
         for errand in errands:
-            with remote_options(**self._share[0], max_retries=DEATHS):
+            # `max_calls` keeps a GPU's worker, with its loaded model, for the next errand.
+            with remote_options(**self._share[0], max_retries=DEATHS, max_calls=0):
                 stored |= {path: ray.put(read_files(path)) for path in set(errand.inputs.values()) - stored.keys()}
                 parcel = Parcel(errand, {name: stored[path] for name, path in errand.inputs.items()})
                 begun.append((errand.out, self._tasks.submit(deliver, {"parcel": parcel})))

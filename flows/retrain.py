@@ -16,10 +16,16 @@ from tasks.family import Family
 from tasks.plan import params_of, recipe_stages, tuned_stages
 from tasks.retraining import Candidate, Failure, Retrained, candidate
 from tasks.stages import StageRun
+from tasks.unchanged import remember, standing_outcome
 from tasks.workspace import Workspace
 
 
-def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str], runner: Runner) -> Candidate:
+def train_family(
+    workspace: Workspace, family: Family, uncommitted: list[str], runner: Runner
+) -> tuple[int, bool, list[StageRun]]:
+    """The version, whether it is new, and its stages."""
+    if standing := standing_outcome(workspace, family):
+        return standing[0], False, standing[1]
     params = params_of(workspace, family)
     steps.version_data(workspace, family, params.general.seed)
     steps.check_data(workspace, family)
@@ -39,8 +45,13 @@ def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str],
         trained.append(steps.validate_recipe(workspace, family, recipe))
 
     number, new = steps.register(workspace, family, trained, list(runs.values()), str(flow_run.id), uncommitted)
+    return number, new, list(runs.values())
+
+
+def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str], runner: Runner) -> Candidate:
+    number, new, runs = train_family(workspace, family, uncommitted, runner)
     gated = steps.gate_if_due(workspace, family, number)
-    result = candidate(workspace, family, number, new=new, gated=gated, stages=list(runs.values()))
+    result = candidate(workspace, family, number, new=new, gated=gated, stages=runs)
     create_table_artifact([gate.model_dump() for gate in result.gates], "gates", f"Gates of {family.name} {number}")
     return result
 
@@ -56,4 +67,6 @@ def retrain(root: Path, actor: str, families: list[str], flags: dict[str, Any]) 
                 result.models.append(retrain_family(workspace, family_named(name), uncommitted, runner))
             except LinewardenError as error:
                 result.failures.append(Failure(family=name, error=str(error), status=error.status))
+        for model in result.models:
+            remember(workspace, family_named(model.family), model.version, [stage.name for stage in model.stages])
     return result

@@ -94,6 +94,8 @@ class Family(Protocol):
     name: str
     predictor: str
     """`module:Class` of its `models.saving.Predictor`."""
+    answer: str = ""
+    """`module:name` of that class's `answer`, if the module needs no torch. The model then runs on ONNX Runtime."""
     stages: Mapping[str, Stage]
     recipes: Mapping[str, Recipe]
     limits: tuple[Limit, ...]

@@ -1,6 +1,7 @@
 """Runs a registered model on new photos."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -17,21 +18,24 @@ from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels, placed_boxes
 from tasks.intake.photos import Photo, PhotoError
 from tasks.intake.samples import Box
+from tasks.live import live_files, live_model
 from tasks.progress import ahead
 from tasks.promotion.history import History
-from tasks.scoring import answered, kept_predictor
-from tasks.shards import Shot, through_shards
+from tasks.scoring import answered
+from tasks.shards import LANES, Shot, handfuls, through_shards
 from tasks.store import aside, digest
 from tasks.workspace import Workspace
 
 PREDICTIONS = "predictions.jsonl"
 SKIPPED = "skipped.jsonl"
-Shown = tuple[tuple[str, str, Photo, tuple[Box, ...]], list[np.ndarray]]
 
 
 class Skipped(BaseModel):
     path: str
     reason: str
+
+
+Shown = tuple[tuple[str, str, Photo, tuple[Box, ...]] | Skipped, list[np.ndarray]]
 
 
 class Predicted(BaseModel):
@@ -45,23 +49,31 @@ class Predicted(BaseModel):
     predictions: Path
 
 
-def predict_shard(family_name: str, shots: list[Shot], inputs: Mapping[str, Path], out: Path) -> list[Values | Skipped]:
+def predict_shard(
+    family_name: str, job: str, shots: list[Shot], inputs: Mapping[str, Path], out: Path
+) -> list[Values | Skipped]:
     family = family_named(family_name)
-    results: dict[str, Values | Skipped] = {}
+    model = live_model(family, inputs, job)
 
-    def read(shot: Shot) -> Shown | None:
+    def read(shot: Shot) -> Shown:
         try:
             content, photo = shot.read()
             boxes = placed_boxes(shot.claims, photo)[0]
         except (PhotoError, DocumentError) as error:
-            results[shot.name] = Skipped(path=shot.name, reason=str(error))
-            return None
+            return Skipped(path=shot.name, reason=str(error)), []
         return (shot.name, digest(content), photo, boxes), family.pictures(photo, boxes)
 
-    model = kept_predictor(family, inputs["model"])
-    for (name, sha256, photo, boxes), _, answers in answered(model, filter(None, ahead(read, shots))):
-        results[name] = {"path": name, "sha256": sha256, **family.record(photo, boxes, answers, name, out)}
-    return [results[shot.name] for shot in shots]
+    def predict_handful(handful: list[Shot]) -> list[Values | Skipped]:
+        results: list[Values | Skipped] = []
+        for subject, _, answers in answered(model, map(read, handful)):
+            if isinstance(subject, Skipped):
+                results.append(subject)
+            else:
+                name, sha256, photo, boxes = subject
+                results.append({"path": name, "sha256": sha256, **family.record(photo, boxes, answers, name, out)})
+        return results
+
+    return [result for results in ahead(predict_handful, handfuls(shots), threads=LANES) for result in results]
 
 
 def predict(
@@ -75,12 +87,13 @@ def predict(
         raise UsageError(f"The results would overwrite the photos in {path}. Choose another --out.")
     delivery = Delivery(path, skip=out.resolve() / "cleaned")
     labels = BoxLabels(delivery) if family.reads_crops else None
-    inputs = {"model": workspace.store.model(version.model.model_sha256)}
+    inputs = live_files(workspace.store, version)
+    job = uuid.uuid4().hex
     signed = {"family": family.name, "version": version.model.version, "model_sha256": version.model.model_sha256}
     signed |= {"approved": version.approved} | ({"self_approved": True} if version.self_approved else {})
 
     def errand(shots: list[Shot]) -> Errand[list[Values | Skipped]]:
-        return Errand(partial(predict_shard, family.name, shots), inputs, out, (family.name,))
+        return Errand(partial(predict_shard, family.name, job, shots), inputs, out, (family.name,))
 
     unfinished, findings, skipped = aside(out / PREDICTIONS), 0, list[Skipped]()
     try:

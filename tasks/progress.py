@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -50,14 +50,16 @@ def bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def ahead(
-    work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS, threads: int = WORKERS
+    work: Callable[[Item], Result], items: Iterable[Item], lead: int = WORKERS, threads: int = WORKERS
 ) -> Iterator[Result]:
     """Results in order, from threads that run only `lead` items ahead, so that memory does not grow with the items."""
     with ThreadPoolExecutor(threads) as pool:
-        begun: deque[Future[Result]] = deque(pool.submit(work, item) for item in items[:lead])
-        for done in range(len(items)):
-            if done + lead < len(items):
-                begun.append(pool.submit(work, items[done + lead]))
+        begun: deque[Future[Result]] = deque()
+        for item in items:
+            begun.append(pool.submit(work, item))
+            if len(begun) > lead:
+                yield begun.popleft().result()
+        while begun:
             yield begun.popleft().result()
 
 

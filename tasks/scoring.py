@@ -1,4 +1,4 @@
-"""A model's score rows on labelled samples, by the same path as `predict` takes."""
+"""A model's score rows on labelled samples."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -28,7 +28,10 @@ if TYPE_CHECKING:
 Subject = TypeVar("Subject")
 BATCH_BYTES = 2**20
 """Small pictures are gathered up to this size before they meet the network."""
-_kept: dict[Family, tuple[str, "Predictor[Any]"]] = {}
+
+
+class Model(Protocol):
+    def predict(self, pictures: Sequence[np.ndarray]) -> list[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,8 @@ def load_predictor(family: Family, folder: Path) -> "Predictor[Any]":
         raise Refused(str(error)) from error
 
 
-def kept_predictor(family: Family, folder: Path) -> "Predictor[Any]":
-    """Loaded once for all the shards of a job, though each may bring the model in another folder."""
-    if (name := model_digest(folder)) != _kept.get(family, ("",))[0]:
-        _kept[family] = name, load_predictor(family, folder)
-    return _kept[family][1]
-
-
 def answered(
-    model: "Predictor[Any]", shown: Iterable[tuple[Subject, list[np.ndarray]]]
+    model: Model, shown: Iterable[tuple[Subject, list[np.ndarray]]]
 ) -> Iterator[tuple[Subject, list[np.ndarray], list[Any]]]:
     """Each subject with its pictures and the model's answers to them."""
     waiting: list[tuple[Subject, list[np.ndarray]]] = []

@@ -1,6 +1,6 @@
 """A folder's photos in shards, which carry all that a model needs to know of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,6 +13,10 @@ from tasks.progress import bar
 Result = TypeVar("Result")
 MOST_PHOTOS = 256
 MOST_BYTES = 2**25
+HANDFUL = 32
+HANDFUL_BYTES = 2**18
+LANES = 2
+"""Photos that are worked on at once: while the network has one, the other is decoded or written."""
 
 
 @dataclass(frozen=True)
@@ -27,20 +31,28 @@ class Shot:
         return self.content, decode(self.content)
 
 
-def _shards(delivery: Delivery, names: Sequence[str], labels: BoxLabels | None) -> Iterator[list[Shot]]:
-    shard, size = list[Shot](), 0
-    for name in names:
-        content: bytes | PhotoError
-        try:
-            size += len(content := delivery.content(name))
-        except PhotoError as error:
-            content = error
-        shard.append(Shot(name, content, labels.claims(name) if labels else []))
-        if len(shard) == MOST_PHOTOS or size >= MOST_BYTES:
-            yield shard
-            shard, size = [], 0
-    if shard:
-        yield shard
+def _shot(delivery: Delivery, name: str, labels: BoxLabels | None) -> Shot:
+    try:
+        return Shot(name, delivery.content(name), labels.claims(name) if labels else [])
+    except PhotoError as error:
+        return Shot(name, error, [])
+
+
+def _gathered(shots: Iterable[Shot], most: int, most_bytes: int) -> Iterator[list[Shot]]:
+    some, size = list[Shot](), 0
+    for shot in shots:
+        some.append(shot)
+        size += len(shot.content) if isinstance(shot.content, bytes) else 0
+        if len(some) == most or size >= most_bytes:
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
+
+
+def handfuls(shard: list[Shot]) -> Iterator[list[Shot]]:
+    """Small photos meet the network together."""
+    return _gathered(shard, HANDFUL, HANDFUL_BYTES)
 
 
 def through_shards(
@@ -53,7 +65,8 @@ def through_shards(
 ) -> Iterator[Result]:
     """A result for each photo, in order. Shards are cut the same way wherever they run, so the results are equal."""
     with bar(label) as advance:
-        shards = runner.run(map(errand, _shards(delivery, names, labels)))
+        shots = (_shot(delivery, name, labels) for name in names)
+        shards = runner.run(map(errand, _gathered(shots, MOST_PHOTOS, MOST_BYTES)))
         for done, result in enumerate((result for shard in shards for result in shard), 1):
             advance(done, len(names))
             yield result

@@ -55,7 +55,7 @@ def _close(a: float | None, b: float | None) -> bool:
 def reproduce(workspace: Workspace, family: Family, number: int, *, retrain: bool = False) -> Reproduction:
     history = History.of(workspace)[family.name]
     version = history.version(number)
-    if not (report := version.approved_report if version.approved else version.report):
+    if not (report := version.judged_by):
         raise UsageError(f"{family.name} {number} was never gated, so it has no scores to repeat.")
     data = history.data_at(report.data_entry)
     test = in_split(samples_of(workspace, data), "test")

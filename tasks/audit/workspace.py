@@ -41,6 +41,8 @@ def _stored_faults(store: Store, history: FamilyHistory) -> Iterator[str]:
         yield from _refusal(f"{history.name} {number}", store.model, version.model.model_sha256)
         for gate in version.gates:
             yield from _refusal(f"The scores of {history.name} {number}", store.get, gate.record.rows)
+        for graph in filter(None, {gate.record.graph for gate in version.gates}):
+            yield from _refusal(f"The ONNX graph of {history.name} {number}", store.get, graph)
 
 
 def _photo_faults(workspace: Workspace, history: FamilyHistory) -> tuple[int, list[str]]:

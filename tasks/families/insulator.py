@@ -55,6 +55,7 @@ RECIPES = {
 class Insulator(Family):
     name = "insulator"
     predictor = "models.insulator.predictor:InsulatorPredictor"
+    answer = "models.insulator.answers:answer"
     stages = STAGES
     recipes = RECIPES
     limits = ()

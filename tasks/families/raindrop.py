@@ -70,6 +70,7 @@ def _both(sample: Sample, folder: Path) -> tuple[np.ndarray, np.ndarray]:
 class Raindrop(Family):
     name = "raindrop"
     predictor = "models.raindrop.predictor:RaindropPredictor"
+    answer = "models.raindrop.answers:answer"
     stages = STAGES
     recipes = RECIPES
     limits = LIMITS

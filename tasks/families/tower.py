@@ -119,6 +119,7 @@ def _crop(pixels: np.ndarray, box: Box) -> np.ndarray:
 class Tower(Family):
     name = "tower"
     predictor = "models.tower.predictor:TowerPredictor"
+    answer = "models.tower.answers:answer"
     stages = STAGES
     recipes = RECIPES
     limits = LIMITS

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from tasks.intake.photos import Photo
 from tasks.intake.samples import Box
 from tasks.names import fold
 from tasks.promotion.records import Registration
-from tasks.scoring import kept_predictor
+from tasks.scoring import Model
 from tasks.settings.params import load_params
 from tasks.workspace import Workspace
 
@@ -30,16 +28,11 @@ WET_SHARE = 0.012
 
 @dataclass(frozen=True)
 class Champion:
-    folder: Path
-    family: str
     model: Registration
-
-    @cached_property
-    def _predictor(self) -> Any:
-        return kept_predictor(family_named(self.family), self.folder)
+    live: Model
 
     def answer(self, picture: np.ndarray) -> Any:
-        return self._predictor.predict([picture])[0]
+        return self.live.predict([picture])[0]
 
     def assessed(self, seen: Sequence[Seen], scores: Sequence[float], why: str = "") -> Assessment:
         threshold = self.model.spec.get("threshold", 0)
@@ -66,8 +59,8 @@ def fault_classes(workspace: Workspace, detector: Registration | None) -> list[s
 
 
 class Champions:
-    def __init__(self, models: Mapping[str, Registration], folders: Mapping[str, Path], faults: Sequence[str]) -> None:
-        self.by_family = {name: Champion(folders[name], name, model) for name, model in models.items()}
+    def __init__(self, models: Mapping[str, Registration], live: Mapping[str, Model], faults: Sequence[str]) -> None:
+        self.by_family = {name: Champion(model, live[name]) for name, model in models.items()}
         self.faults = faults
 
     def _unfit(self, family: str, kind: str) -> Assessment | None:

@@ -1,6 +1,8 @@
 """Inspects a flight a shard at a time, keeping each result on disk, so that a stopped run goes on where it was."""
 
 import json
+import uuid
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from functools import partial
 from heapq import nlargest
@@ -13,6 +15,7 @@ from tasks import figures
 from tasks.documents import DocumentError
 from tasks.errands import HERE, Errand, Runner
 from tasks.errors import UsageError
+from tasks.families import family_named
 from tasks.families.tower import NAMES
 from tasks.inspection import tables
 from tasks.inspection.champions import TOWER_CLASSES, Champions, fault_classes, skipped
@@ -21,11 +24,12 @@ from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels, placed_boxes
 from tasks.intake.photos import Photo, PhotoError, encode
 from tasks.intake.samples import Box
+from tasks.live import live_files, live_model
 from tasks.progress import ahead
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Ledger
 from tasks.promotion.records import ModelUse, Registration
-from tasks.shards import Shot, through_shards
+from tasks.shards import LANES, Shot, through_shards
 from tasks.store import digest, value_digest, write_whole
 from tasks.workspace import Workspace
 
@@ -80,19 +84,11 @@ def _draw(result: Inspected, original: Photo, assessed: Photo, out: Path) -> Non
         write_whole(_kept(out, result.stamp).with_suffix(f".{part}.jpg"), figures.jpeg(picture))
 
 
-def _read(shot: Shot) -> tuple[bytes, Photo] | PhotoError:
+def _inspected(champions: Champions, shot: Shot, stamp: str, out: Path) -> Inspected:
     try:
-        return shot.read()
+        content, photo = shot.read()
     except PhotoError as error:
-        return error
-
-
-def _inspected(
-    champions: Champions, shot: Shot, stamp: str, read: tuple[bytes, Photo] | PhotoError, out: Path
-) -> Inspected:
-    if isinstance(read, PhotoError):
-        return Inspected(path=shot.name, stamp=stamp, families=dict.fromkeys(FAMILIES, skipped(f"unreadable: {read}")))
-    content, photo = read
+        return Inspected(path=shot.name, stamp=stamp, families=dict.fromkeys(FAMILIES, skipped(f"unreadable: {error}")))
     families, assessed = champions.assess(photo, _tower_boxes(shot, photo))
     result = Inspected(
         path=shot.name,
@@ -114,13 +110,14 @@ def _inspected(
 def inspect_shard(
     models: Mapping[str, Registration],
     faults: list[str],
+    job: str,
     shots: list[Shot],
     stamps: list[str],
     inputs: Mapping[str, Path],
     out: Path,
 ) -> list[Inspected]:
-    champions = Champions(models, inputs, faults)
-    return [_inspected(champions, *item, out) for item in zip(shots, stamps, ahead(_read, shots), strict=True)]
+    champions = Champions(models, {name: live_model(family_named(name), inputs, job) for name in models}, faults)
+    return list(ahead(lambda item: _inspected(champions, *item, out), zip(shots, stamps, strict=True), threads=LANES))
 
 
 def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False, runner: Runner = HERE) -> Inspection:
@@ -130,15 +127,16 @@ def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False
     if not (models := {name: history[name].version(None).model for name in FAMILIES if history[name].champion}):
         raise UsageError("No family has a champion, so nothing could be assessed. Approve a challenger first.")
     faults, flight = fault_classes(workspace, models.get("insulator")), Delivery(path, skip=out.resolve())
-    folders, boxes = {name: workspace.store.model(m.model_sha256) for name, m in models.items()}, BoxLabels(flight)
+    files = dict(ChainMap(*(live_files(workspace.store, history[name].version(None)) for name in models)))
+    boxes, job = BoxLabels(flight), uuid.uuid4().hex
 
     def stamp(name: str) -> str:
         facts, setup = flight.files[name].lstat(), [faults, [model.model_sha256 for model in models.values()]]
         return value_digest([name, facts.st_size, facts.st_mtime_ns, repr(boxes.claims(name) or None), setup])[:32]
 
     def errand(shots: list[Shot]) -> Errand[list[Inspected]]:
-        work = partial(inspect_shard, models, faults, shots, [stamps[shot.name] for shot in shots])
-        return Errand(work, folders, out, tuple(models))
+        work = partial(inspect_shard, models, faults, job, shots, [stamps[shot.name] for shot in shots])
+        return Errand(work, files, out, tuple(models))
 
     stamps = {name: stamp(name) for name in flight.photos}
     waiting = [name for name in flight.photos if not _kept(out, stamps[name]).exists()]

@@ -1,4 +1,4 @@
-"""Loads a registered model in a process of its own, and sees that it repeats its scores in time."""
+"""Loads a registered model in a process of its own as `predict` would, and sees that it repeats its scores in time."""
 
 import math
 import statistics
@@ -13,8 +13,9 @@ from pydantic import BaseModel
 from tasks.families import family_named
 from tasks.family import Family
 from tasks.intake.samples import Sample
+from tasks.live import live_model
 from tasks.promotion.records import Gate
-from tasks.scoring import Row, load_predictor
+from tasks.scoring import Row
 
 SAMPLES = 5
 TOLERANCE = 1e-3
@@ -22,7 +23,7 @@ TOLERANCE = 1e-3
 
 class Job(BaseModel, ser_json_bytes="hex", val_json_bytes="hex"):
     family: str
-    model: Path
+    files: dict[str, Path]
     folder: Path
     samples: list[Sample]
 
@@ -34,7 +35,7 @@ class Result(BaseModel):
 
 def perform(job: Job) -> Result:
     family = family_named(job.family)
-    model, losses, times = load_predictor(family, job.model), [], []
+    model, losses, times = live_model(family, job.files), [], []
     for sample in job.samples:
         pictures = family.test_pictures(sample, job.folder)
         start = time.perf_counter()
@@ -45,9 +46,9 @@ def perform(job: Job) -> Result:
 
 
 def fresh_gates(
-    family: Family, model: Path, folder: Path, samples: Sequence[Sample], rows: Sequence[Row], budget: float
+    family: Family, files: dict[str, Path], folder: Path, samples: Sequence[Sample], rows: Sequence[Row], budget: float
 ) -> list[Gate]:
-    job = Job(family=family.name, model=model, folder=folder, samples=list(samples[:SAMPLES]))
+    job = Job(family=family.name, files=files, folder=folder, samples=list(samples[:SAMPLES]))
     # -P keeps a `tasks.py` or `models/` in the working folder from standing in for ours.
     command = [sys.executable, "-P", "-m", __name__]
     done = subprocess.run(command, input=job.model_dump_json().encode(), capture_output=True)

@@ -6,17 +6,19 @@ from pathlib import Path
 from tasks.audit.restoring import photos_at
 from tasks.errors import DataError
 from tasks.family import Family
+from tasks.graphs import make_graph
 from tasks.intake.data_set import learnt_from, samples_of
 from tasks.intake.manifest import in_split
 from tasks.intake.samples import Sample
+from tasks.live import live_files
 from tasks.promotion import gates
 from tasks.promotion.authors import changers
 from tasks.promotion.bootstrap import compare
 from tasks.promotion.fresh import fresh_gates
-from tasks.promotion.history import FamilyHistory, History
+from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.ledger import Entry, Ledger
 from tasks.promotion.records import Comparison, GateReport
-from tasks.scoring import Row, encode_rows, finite, metrics_of, score_split
+from tasks.scoring import Row, encode_rows, finite, load_predictor, metrics_of, score_split
 from tasks.settings.policy import load_policy
 from tasks.workspace import GATES, Workspace
 
@@ -46,6 +48,15 @@ def _against(
         rows=workspace.store.put(encode_rows(theirs)),
     )
     return comparison, theirs
+
+
+def _graph(workspace: Workspace, family: Family, version: Version, sample: Sample, photos: Path) -> str | None:
+    """A version keeps the graph that it got first."""
+    if version.report and version.report.graph:
+        return version.report.graph
+    model = load_predictor(family, workspace.store.model(version.model.model_sha256)) if family.answer else None
+    content = make_graph(family, model, family.test_pictures(sample, photos)[0]) if model else None
+    return workspace.store.put(content) if content else None
 
 
 def _report(
@@ -79,7 +90,10 @@ def _report(
     slices = gates.slices(family, rows, champion_rows, list(policy.slices))
     results += gates.slice_gates(slices, policy.slices)
     results.append(gates.leakage_gate(test, learnt_from(workspace, history.data_at(model.data_entry))))
-    results += fresh_gates(family, folder, photos, test, rows, policy.latency_ms)
+    graph = _graph(workspace, family, history.version(number), test[0], photos)
+    results += fresh_gates(
+        family, live_files(workspace.store, history.version(number), graph), photos, test, rows, policy.latency_ms
+    )
     return GateReport(
         version=number,
         model_sha256=model.model_sha256,
@@ -89,6 +103,7 @@ def _report(
         slices=tuple(slices),
         comparison=comparison,
         rows=workspace.store.put(encode_rows(rows)),
+        graph=graph,
         data_entry=data.number,
         test=data.record.splits["test"],
         policy=whole.bound(family.name),

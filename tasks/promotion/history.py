@@ -35,6 +35,11 @@ class Version:
         return next(entry.record for entry in self.gates if entry.hash == named)
 
     @property
+    def judged_by(self) -> GateReport | None:
+        """The report that it was approved on, or else its latest."""
+        return self.approved_report if self.approved else self.report
+
+    @property
     def approved(self) -> bool:
         return self.state in ("champion", "former champion")
 

@@ -137,6 +137,8 @@ class GateReport(Record):
     comparison: Comparison | None
     rows: str
     """The digest of the score rows in the store."""
+    graph: str | None = None
+    """The digest in the store of the model as ONNX, if that gives the same answers."""
     data_entry: int
     test: str
     policy: dict[str, Any]

@@ -18,7 +18,7 @@ import os, sys
 def watch(event, arguments):
     if event == "open" and str(arguments[0]).startswith(os.environ["FORBIDDEN"]):
         os.write(log, f"read {arguments[0]}\\n".encode())
-    if event == "tempfile.mkdtemp" and "tasks.errands" in sys.modules:
+    if event == "tempfile.mkdtemp" and sys._getframe(3).f_code.co_name == "run_away":
         os.write(log, f"errand {os.environ['NODE']} {os.environ.get('CUDA_VISIBLE_DEVICES')}\\n".encode())
 log = os.open(os.environ["NODE_LOG"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 sys.addaudithook(watch)
@@ -70,6 +70,7 @@ class Nodes:
 def nodes(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    monkeypatch.setenv("RAY_worker_niceness", "0")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     nodes = Nodes(tmp_path_factory.mktemp("nodes"), tmp_path)
     yield nodes

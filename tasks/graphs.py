@@ -1,0 +1,82 @@
+"""A model as an ONNX graph, which gives PyTorch's answers at twice its speed on a CPU, and without importing it.
+
+A gate report names the graph by its digest, so it is checked as the weights are.
+"""
+
+import io
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
+
+from tasks.family import Family
+
+if TYPE_CHECKING:
+    from models.saving import Predictor
+
+TOLERANCE = 1e-3
+"""Of each raw output, or one level where the output is a picture."""
+PROBE = (np.indices((1, 64, 96, 3)).T @ [0, 5, 3, 60] % 256).T.astype(np.uint8)
+
+onnxruntime.set_default_logger_severity(4)
+onnxruntime.disable_telemetry_events()
+
+
+class Graph:
+    def __init__(self, content: bytes, family: Family, spec: dict[str, Any]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+        # Idle threads would spin on the cores that decode the next photos.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._family, self._spec = family, SimpleNamespace(**spec)
+
+    def run(self, pictures: np.ndarray) -> list[np.ndarray]:
+        return self._session.run(None, {"pictures": pictures})
+
+    def predict(self, pictures: Sequence[np.ndarray]) -> list[Any]:
+        return resolve_name(self._family.answer)(self.run, self._spec, pictures)
+
+    def repeats_probe(self) -> bool:
+        """Whether this ONNX Runtime gives what PyTorch gave when the graph was made."""
+        probe = json.loads(self._session.get_modelmeta().custom_metadata_map["probe"])
+        return _agree(self.run(np.resize(PROBE, probe["shape"])), list(map(np.array, probe["outputs"])))
+
+
+def _agree(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> bool:
+    return all(
+        a.size == b.size and np.allclose(a.ravel(), b.ravel(), TOLERANCE, 1 if a.dtype == np.uint8 else TOLERANCE)
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def make_graph(family: Family, model: "Predictor[Any]", picture: np.ndarray) -> bytes | None:
+    """Nothing unless the graph follows PyTorch on other sizes, counts and contents than the one it was traced on."""
+    import onnx
+
+    from models.onnx import export_onnx, network_inputs
+
+    picture = picture[:1024, :1024]
+    others = [picture[: max(len(picture) * 2 // 3, 1)].transpose(1, 0, 2).copy(), np.full_like(picture, 128)]
+    batches = network_inputs(model, [picture]) + network_inputs(model, others)
+    shape = network_inputs(model, [PROBE[0]])[0].shape
+    export_onnx(model, picture, traced := io.BytesIO())
+    probe = {"shape": shape, "outputs": [output.tolist() for output in model.run(np.resize(PROBE, shape))]}
+    onnx.helper.set_model_props(made := onnx.load_from_string(traced.getvalue()), {"probe": json.dumps(probe)})
+    graph = Graph(content := made.SerializeToString(), family, {})
+    try:
+        return content if all(_agree(graph.run(batch), model.run(batch)) for batch in batches) else None
+    except (Fail, InvalidArgument, RuntimeException):
+        return None
+
+
+def has_gpu() -> bool:
+    """Without importing torch, which takes seconds."""
+    return Path("/dev/nvidiactl").exists() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
