@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-3
 """Of each raw output, or one level where the output is a picture."""
-PROBE = (np.indices((1, 64, 96, 3)).T @ [0, 5, 3, 60] % 256).T.astype(np.uint8)
+PROBE = np.random.RandomState(0).randint(256, size=(1, 64, 96, 3), dtype=np.uint8)
+"""From NumPy's frozen generator, so it is the same in every version."""
 
 onnxruntime.set_default_logger_severity(4)
 onnxruntime.disable_telemetry_events()
@@ -64,7 +65,9 @@ def make_graph(family: Family, model: "Predictor[Any]", picture: np.ndarray) -> 
     from models.onnx import export_onnx, network_inputs
 
     picture = picture[:1024, :1024]
-    others = [picture[: max(len(picture) * 2 // 3, 1)].transpose(1, 0, 2).copy(), np.full_like(picture, 128)]
+    # Not a blank picture: its equal scores could come in any order.
+    noise = np.random.default_rng(0).integers(256, size=picture.shape, dtype=np.uint8)
+    others = [picture[: max(len(picture) * 2 // 3, 1)].transpose(1, 0, 2).copy(), noise]
     batches = network_inputs(model, [picture]) + network_inputs(model, others)
     shape = network_inputs(model, [PROBE[0]])[0].shape
     export_onnx(model, picture, traced := io.BytesIO())

@@ -60,6 +60,16 @@ def test_the_planted_faults_are_found_and_nothing_unseen_is_clear(site, tmp_path
     assert f"DJI_000{HOT}_T.JPG" in (tmp_path / "out/report.html").read_text()
 
 
+def test_the_champions_run_without_torch_and_only_as_they_were_gated(site, tmp_path):
+    site = site.copy(tmp_path / "site")
+    script = "import sys; sys.modules['torch'] = sys.modules['prefect'] = None; from linewarden.cli import main; main()"
+    site.shell(sys.executable, "-c", script, "inspect", "flight", "--out", tmp_path / "out", CUDA_VISIBLE_DEVICES="")
+    graphs = [site.workspace.store.folder / site.history[name].version(1).report.graph for name in FAMILIES]
+    shutil.copyfile(*graphs[::-2])
+    assert "was altered" in site.refused(5, "predict", "tower", "flight", "--out", tmp_path / "out")
+    assert "The ONNX graph of tower 1" in site.run("audit", "verify").value["faults"][0]
+
+
 def test_a_stopped_inspection_goes_on_where_it_was(site, tmp_path):
     site("inspect", "flight", "--out", tmp_path)
     whole, kept = table(tmp_path), sorted((tmp_path / ".progress").glob("*.json"))

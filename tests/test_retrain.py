@@ -38,6 +38,19 @@ def test_nothing_new_trains_and_records_nothing(trained):
     assert len(trained.history.entries) == entries
 
 
+def test_a_retrain_that_saw_nothing_new_notices_each_kind_of_change(trained):
+    def looked_closely():
+        return "all stages are up to date" not in trained.run("retrain").text
+
+    assert [looked_closely(), looked_closely()] == [True, False]
+    weights = trained.root / "stages/tiny/modern/weights.safetensors"
+    before = weights.read_bytes()
+    weights.write_bytes(before[:-1] + b"x")
+    assert (looked_closely(), weights.read_bytes()) == (True, before)
+    next(trained.root.glob("data/tiny/batches/*/*.png")).unlink()
+    assert "1 files are missing" in trained.refused(3, "retrain")
+
+
 def test_a_new_policy_only_gates_again(trained):
     trained.edit("gates.yaml", "least_samples: 4,", "least_samples: 400,")
     done = trained.run("retrain")

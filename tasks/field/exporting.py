@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from models.folders import file_digest
 from models.onnx import export_onnx
@@ -17,6 +16,7 @@ from tasks import code
 from tasks.audit.restoring import photos_at
 from tasks.errors import Refused, UsageError
 from tasks.family import Family
+from tasks.graphs import Graph
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
 from tasks.intake.samples import Sample
@@ -35,11 +35,10 @@ TOLERANCE = 0.01
 def _worst_difference(
     family: Family, model: Predictor[Any], onnx: Path, samples: Sequence[Sample], data: Path
 ) -> float:
-    onnxruntime.set_default_logger_severity(3)
-    session, worst = onnxruntime.InferenceSession(onnx), 0.0
+    graph, worst = Graph(onnx.read_bytes(), family, {}), 0.0
     for sample in samples:
         pictures = family.test_pictures(sample, data)
-        exported = type(model).answer(lambda batch: session.run(None, {"pictures": batch}), model.spec, pictures)
+        exported = type(model).answer(graph.run, model.spec, pictures)
         ours, theirs = (family.score(sample, pictures, given, None) for given in (model.predict(pictures), exported))
         worst = np.max([worst, *(abs(a.loss - b.loss) for a, b in zip(ours, theirs, strict=True))])
     return float(worst)
@@ -59,7 +58,7 @@ def export(workspace: Workspace, family: Family, out: Path, number: int | None =
     try:
         unfinished.mkdir()
         with photos_at(workspace, family.name, history.data[-1].record, samples) as data:
-            export_onnx(load_predictor(family, folder), family.test_pictures(samples[0], data)[0], onnx)
+            export_onnx(model, family.test_pictures(samples[0], data)[0], onnx)
             difference = _worst_difference(family, model, onnx, samples, data)
         if not difference <= TOLERANCE:
             raise Refused(f"The ONNX model's losses differ from PyTorch's by {difference:.3g}. Nothing was exported.")

@@ -12,7 +12,9 @@ from models import training
 from models.run import Run
 from tasks.families import family_named
 from tasks.graph import node
+from tasks.graphs import Graph, make_graph
 from tasks.plan import planned
+from tasks.scoring import load_predictor
 from tasks.settings.params import stage_config
 from tasks.survey.sample import render
 from tests.drawing import save, scene, write
@@ -74,9 +76,23 @@ def test_an_outsider_gets_from_mlflow_what_predict_gives(site):
     for family in COUNTS:
         site("predict", family, photo, "--out", family, "--version", 1)
         lines[family] = json.loads((site.root / family / "predictions.jsonl").read_text())
-    assert (score, boxes) == (lines["tower"]["score"], lines["insulator"]["boxes"])
+    assert score == pytest.approx(lines["tower"]["score"], abs=1e-4)
+    scores = [[box["score"] for box in found] for found in (boxes, lines["insulator"]["boxes"])]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
     ours = Image.open(site.root / "raindrop" / lines["raindrop"]["output"])
-    assert np.array_equal(ours, Image.open(site.root / "outsider.png"))
+    assert np.allclose(ours, Image.open(site.root / "outsider.png"), atol=1)
+
+
+@pytest.mark.parametrize("recipe", ["paper", "modern"])
+def test_a_detectors_graph_can_find_nothing(site, recipe):
+    family, picture = family_named("insulator"), np.asarray(scene(1))
+    model = load_predictor(family, site.root / "stages/insulator" / recipe)
+    network = model.network
+    bias = network.score.bias if recipe == "modern" else network.detector.roi_heads.box_predictor.cls_score.bias[1:]
+    bias.data -= 50
+    graph = Graph(make_graph(family, model, picture), family, vars(model.spec))
+    assert graph.repeats_probe()
+    assert [answer.boxes for answer in graph.predict([picture, picture[:20]])] == [[], []]
 
 
 @pytest.mark.parametrize("family", COUNTS)

@@ -1,0 +1,92 @@
+"""What a user meets round the commands: upgrades, the network, and the shell."""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.drawing import write
+from tests.sites import REVIEWER, TINY_POLICY, Site
+
+ROOT = Path(__file__).parents[1]
+RELEASES = ["72cfa49"]
+FIRST_WEEK = """
+import os, sys
+from linewarden import cli
+assert "release" in cli.__file__
+delivery, policy, reviewer = sys.argv[1:]
+
+def run(*words):
+    try:
+        cli.main(words)
+    except SystemExit as stop:
+        assert not stop.code, words
+
+run("init", "site")
+os.chdir("site")
+with open("gates.yaml", "a") as gates:
+    gates.write(policy)
+run("ingest", "tiny", delivery)
+run("retrain", "--trials", "2")
+run("schedule", "set", "--watch", "--notify", "slack-webhook/ops")
+os.environ["GIT_AUTHOR_EMAIL"] = reviewer
+run("approve", "tiny", "1", "--reason", "fine")
+run("predict", "tiny", delivery, "--out", "../then")
+run("audit", "export", "tiny", "1", "--out", "../bundle.zip")
+run("backup", "../backup")
+"""
+
+
+@pytest.fixture
+def guarded(tmp_path):
+    log = write(tmp_path / "attempts", "")
+    return {"PYTHONPATH": f"{ROOT / 'tests/guard'}{os.pathsep}{os.environ['PYTHONPATH']}", "GUARD_LOG": str(log)}
+
+
+def test_the_guard_blocks_and_records(nowhere, guarded):
+    event = "import sys; sys.audit('socket.connect', None, ('192.0.2.1', 443))"
+    assert "The guard stopped" in nowhere.shell(sys.executable, "-c", event, check=False, **guarded).stderr
+    assert "socket.connect 192.0.2.1" in Path(guarded["GUARD_LOG"]).read_text()
+
+
+def test_nothing_reaches_beyond_loopback(empty, delivery, guarded):
+    for command in (("ingest", "tiny", delivery), ("retrain", "--trials", 1)):
+        empty.shell("linewarden", *command, PREFECT_API_URL="", **guarded)
+    assert (empty.standing, Path(guarded["GUARD_LOG"]).read_text()) == ((None, 1), "")
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("ret", "retrain"), ("approve t", "tower"), ("audit v", "verify")])
+def test_the_shell_completes(nowhere, typed, offered):
+    words = {"COMP_WORDS": f"linewarden {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert offered in nowhere.shell("linewarden", _LINEWARDEN_COMPLETE="complete_bash", **words).stdout.split()
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path, release):
+    source = subprocess.run(["git", "-C", ROOT, "archive", release], capture_output=True)
+    if source.returncode:
+        pytest.skip("This checkout lacks the release's commit.")
+    tarfile.open(fileobj=io.BytesIO(source.stdout)).extractall(tmp_path / "release", filter="data")
+    nowhere.shell(
+        sys.executable,
+        "-c",
+        FIRST_WEEK,
+        delivery,
+        TINY_POLICY,
+        REVIEWER,
+        PYTHONPATH=f"{tmp_path / 'release'}:{tmp_path / 'release/tests/plugin'}",
+    )
+
+    site = Site(tmp_path / "site")
+    nowhere("restore", "backup", "restored")
+    for place, *bundle in ((site,), (Site(tmp_path / "restored"),), (nowhere, "bundle.zip")):
+        assert place("audit", "verify", *bundle)["faults"] == []
+    site("predict", "tiny", delivery, "--out", "../now")
+    assert (tmp_path / "now/predictions.jsonl").read_bytes() == (tmp_path / "then/predictions.jsonl").read_bytes()
+    assert (len(site("lineage", "tiny")["tuning"]["trials"]), site("schedule", "show")["notifies"]) == (2, True)
+    assert site("retrain", "--set", "seed=1")["models"][0]["version"] == 2
+    site.approve(2)
