@@ -28,7 +28,7 @@ lint: $(READY)
 
 benchmark: $(READY)
 	@test -d "$(DATA)" || { echo "Give the folder of public data sets: make benchmark DATA=DIR" >&2; exit 2; }
-	for name in commands tracing memory retrain_memory training predicting tuning; do \
+	for name in commands tracing memory retrain_memory training predicting fleet tuning; do \
 		PATH="$(BIN):$$PATH" python benchmarks/$$name.py --data "$(DATA)" || exit; \
 	done
 

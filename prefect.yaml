@@ -6,12 +6,14 @@ deployments:
   - name: requested-retrain
     description: A retrain on request. `actor` is the e-mail address of whoever asks, who becomes its author.
     entrypoint: flows.unattended.requested_retrain
-    work_pool: {name: linewarden}
+    work_pool: &pool
+      name: linewarden
+      job_variables: {env: {PREFECT_LOGGING_EXTRA_LOGGERS: linewarden}}
   - name: scheduled-retrain
     entrypoint: flows.unattended.scheduled_retrain
-    work_pool: {name: linewarden}
+    work_pool: *pool
     concurrency_limit: 1
   - name: watch-inbox
     entrypoint: flows.unattended.watch_inbox
-    work_pool: {name: linewarden}
+    work_pool: *pool
     concurrency_limit: 1

@@ -3,7 +3,6 @@
 It starts while the caller is still importing Prefect, and it ends with its parent even if that is killed.
 """
 
-import logging
 import os
 import socket
 import subprocess
@@ -28,7 +27,6 @@ def prefect_server(home: Path, port: int | None = None, shared: str | None = Non
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "linewarden")
     os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
-    logging.getLogger("linewarden").setLevel(logging.INFO)
     if address := os.environ.get(API_URL) or shared:
         os.environ[API_URL] = address
         yield

@@ -70,7 +70,8 @@ def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path,
     source = subprocess.run(["git", "-C", ROOT, "archive", release], capture_output=True)
     if source.returncode:
         pytest.skip("This checkout lacks the release's commit.")
-    tarfile.open(fileobj=io.BytesIO(source.stdout)).extractall(tmp_path / "release", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
+        archive.extractall(tmp_path / "release", filter="data")
     nowhere.shell(
         sys.executable,
         "-c",

@@ -14,28 +14,39 @@ from .config import Restoration
 from .drops import render_drops
 
 ZOOM = (0.8, 1.4)
+WIDE_ZOOM = (0.7, 1.8)
+BLEND = 0.4
+"""Of the beta distribution that the weights of blends are drawn from (mixup)."""
 LOOKS = 2
 """Of so many random squares of a pair the wettest is taken: most of a photo has no drop to learn from."""
 
 
-def cut(pair: Arrays, side: int) -> Tensor:
+def cut(pair: Arrays, side: int, varied: bool) -> Tensor:
     """A random square of the rainy and the clean picture, as 2 x 3 x side x side."""
     rainy, clean = pair["rainy"], pair["clean"]
-    span = min(round(side * float(torch.empty(()).uniform_(*ZOOM))), *rainy.shape[:2])
+    span = min(round(side * float(torch.empty(()).uniform_(*(WIDE_ZOOM if varied else ZOOM)))), *rainy.shape[:2])
     tops, lefts = (torch.randint(length - span + 1, (LOOKS,)).tolist() for length in rainy.shape[:2])
     windows = [np.s_[top : top + span, left : left + span] for top, left in zip(tops, lefts, strict=True)]
     window = max(windows, key=lambda w: np.abs(rainy[w][::4, ::4].astype(int) - clean[w][::4, ::4]).sum())
     both = F.interpolate(to_batch(np.stack([rainy[window], clean[window]])), side, mode="bicubic")
     both = both.flip(3) if torch.rand(()) < 0.5 else both
-    return both[:, torch.randperm(3)] if torch.rand(()) < 0.3 else both
+    both = both[:, torch.randperm(3)] if torch.rand(()) < 0.3 else both
+    both = both.flip(2) if varied and torch.rand(()) < 0.3 else both
+    return both.transpose(2, 3) if varied and torch.rand(()) < 0.3 else both
 
 
 def pairs(pack: Pack, config: Restoration, run: Run, step: int) -> tuple[Tensor, Tensor]:
     """Rainy and clean squares: real pairs first, then rendered ones, then dry ones."""
-    squares = torch.stack([cut(pack[sample], config.crop) for sample in draw(run, step, len(pack), config.batch)])
+    drawn = draw(run, step, len(pack), config.batch)
+    squares = torch.stack([cut(pack[sample], config.crop, config.varied) for sample in drawn])
     # Side by side, so that both halves of a pair get the same colour change.
     rainy, clean = recolour(torch.cat(squares.unbind(1), 3), 0.2).chunk(2, 3)
     dry, rendered = (round(config.batch * share) for share in (config.dry_share, config.rendered_share))
     for index in range(config.batch - dry - rendered, config.batch):
         rainy[index] = render_drops(clean[index]) if index < config.batch - dry else clean[index]
+    if config.varied:
+        weights = torch.distributions.Beta(BLEND, BLEND).sample((config.batch, 1, 1, 1))
+        weights = torch.minimum(weights, 1 - weights).to(rainy.device)
+        weights[config.batch - dry :] = 0
+        rainy, clean = (torch.lerp(side, side.roll(3, 0), weights) for side in (rainy, clean))
     return rainy.contiguous(memory_format=torch.channels_last), clean.contiguous(memory_format=torch.channels_last)

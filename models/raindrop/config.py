@@ -17,6 +17,8 @@ class Restoration:
     """The share of each batch that is a clean picture, to be left as it is."""
     rendered_share: float = 0.0
     """The share of each batch that is a clean picture with rendered drops."""
+    varied: bool = False
+    """Squares are also turned, zoomed more widely and blended, so that a long run does not learn its pairs by heart."""
 
     def __post_init__(self) -> None:
         if self.crop % 32 or self.width % 8:
@@ -43,6 +45,7 @@ class Paper(Restoration):
 
 @dataclass(frozen=True, kw_only=True)
 class Modern(Restoration):
-    steps: int = 8000
+    steps: int = 13_000
     rate: float = 2e-3
     rendered_share: float = 0.125
+    varied: bool = True

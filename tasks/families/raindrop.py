@@ -36,7 +36,7 @@ STAGES = {
         "models.raindrop.modern:modern",
         {
             "smoke": SMOKE,
-            "demo": {"steps": 500, "crop": 64, "width": 16, "rate": 4e-3},
+            "demo": {"steps": 500, "crop": 64, "width": 16, "rate": 4e-3, "varied": False},
             "full": {"steps": 100_000, "batch": 16, "crop": 256, "width": 64, "rate": 1e-3},
         },
     ),

@@ -90,8 +90,7 @@ def mirror(workspace: Workspace, since: int | None = None) -> None:
         for history in (family for family in now.families.values() if family.versions):
             registered = _Registered(client, history.name)
             wrong = registered.differences(history)
-            before = registered.differences(earlier[history.name]) if registered.exists else {}
-            found += [text for alias, text in before.items() if alias in wrong]
+            found += [text for alias, text in registered.differences(earlier[history.name]).items() if alias in wrong]
             _follow(client, workspace, history, registered)
     if found:
         ledger.append("", lambda _: MirrorRepair(found=tuple(found)))

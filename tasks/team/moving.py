@@ -63,7 +63,7 @@ def move_to_team(alone: Workspace, servers: Servers) -> Workspace:
             _require_room(source, team)
             _send_files(team)
             copy_records(source, team)
-            mirror(team)
+            mirror(team, since=1)
     write_deployments(team)
     team.git.commit([TEAM, DEPLOYMENTS, ".dvc/config", POINTER], "Move onto the team's servers", team.actor)
     team.git.push_tags("*")

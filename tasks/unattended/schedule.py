@@ -85,6 +85,7 @@ def write_deployments(workspace: Workspace) -> None:
         "watch-inbox": [{"interval": plan.every}] if plan.watch else [],
     }
     for deployment in content["deployments"]:
-        deployment.update(work_pool={"name": workspace.team.work_pool}, schedules=timings.get(deployment["name"], []))
+        deployment["work_pool"]["name"] = workspace.team.work_pool
+        deployment["schedules"] = timings.get(deployment["name"], [])
     heading = "Written by Linewarden from team.yaml and the schedule. `prefect deploy --all` applies it."
     write_whole(workspace.root / DEPLOYMENTS, dump_yaml(content, heading))

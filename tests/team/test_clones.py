@@ -94,7 +94,7 @@ def test_a_worker_retrains_a_reviewer_approves_and_an_auditor_reproduces(empty, 
     runs = room.mlflow.search_runs([room.mlflow.get_experiment_by_name("tiny").experiment_id])
     written = [log, runs, auditor.history.entries, auditor.shell("git", "log", "--all", "-p").stdout]
     written += map(from_prefect, ("logs", "flow_runs", "task_runs", "deployments"))
-    assert "validation accuracy" in str(written)
+    assert "validation accuracy" in str(from_prefect("logs"))
     assert not any(os.environ[name] in str(written) for name in ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY"))
 
 
