@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from flows.server import API_URL, prefect_server
 from flows.spreading import errand_runner, ray_address
 from tasks.errors import ServiceError, UsageError
-from tasks.progress import say
+from tasks.progress import busy, say
 from tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -47,9 +47,10 @@ def run_retrain(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "
     families = families_to_retrain(workspace, names, flags)
     say(f"Starting the retrain of {', '.join(families)}.")
     with workspace.working(), _prefect(workspace):
-        from flows.retrain import retrain
+        with busy("Starting Prefect"):
+            from flows.retrain import retrain
 
-        _require_server()
+            _require_server()
         return retrain(workspace.root, workspace.actor, families, dict(flags))
 
 

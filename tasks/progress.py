@@ -7,11 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,6 +48,13 @@ def bar(label: str) -> Iterator[Callable[[int, int], None]]:
                 say(f"{label}: {done} of {total}, {progress.tasks[0].time_remaining or 0:.0f} s left")
 
         yield advance
+
+
+@contextmanager
+def busy(label: str) -> Iterator[None]:
+    """For a wait whose length is not known."""
+    with console.status(Text(label)) if console.is_terminal else nullcontext():
+        yield
 
 
 def ahead(

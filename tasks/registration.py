@@ -16,7 +16,7 @@ from tasks.graph import PREPARE, node
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
 from tasks.plan import flags_by_family, params_of, planned, recipe_stages
-from tasks.progress import say
+from tasks.progress import busy, say
 from tasks.promotion.authors import changers
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Entries, Ledger
@@ -114,7 +114,8 @@ def register(
 
     commit, data, general = workspace.git.head(), history.data[-1], params_of(workspace, family).general
     tags = {"mlflow.source.git.commit": commit, "prefect_run": prefect_run}
-    logged = {t.recipe: _log_recipe(workspace, family, t, data.record, tags, chosen=t is best) for t in recipes}
+    with busy(f"{family.name}: logging to MLflow"):
+        logged = {t.recipe: _log_recipe(workspace, family, t, data.record, tags, chosen=t is best) for t in recipes}
     since = history.version(None).model.commit if history.champion else None
     card, training = read_card(best.folder), in_split(current_samples(workspace, family.name), "train")
     kinds = Counter(sample.kind for sample in training)

@@ -15,6 +15,7 @@ from tasks.figures import draw_figures, draw_worst
 from tasks.intake.data_set import samples_of
 from tasks.intake.manifest import in_split
 from tasks.plan import refresh_generated
+from tasks.progress import busy
 from tasks.promotion.decisions import what_moved
 from tasks.promotion.gating import gate_version
 from tasks.promotion.history import History
@@ -102,12 +103,13 @@ def _log_report(workspace: Workspace, family: Family, report: GateReport) -> Non
 
 def gate(workspace: Workspace, family: Family, number: int) -> None:
     """Gate a version, and show the result in MLflow."""
-    entry = gate_version(workspace, family, number)
+    with busy(f"{family.name} {number}: gating"):
+        entry = gate_version(workspace, family, number)
 
-    from tasks.registry.mirror import mirror
+        from tasks.registry.mirror import mirror
 
-    mirror(workspace, since=entry.number)
-    _log_report(workspace, family, entry.record)
+        mirror(workspace, since=entry.number)
+        _log_report(workspace, family, entry.record)
 
 
 def gate_if_due(workspace: Workspace, family: Family, number: int) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tasks.documents import DocumentError, dump_yaml, read_text, read_yaml
 from tasks.errors import NEEDS_EXTRA, ServiceError, UsageError
+from tasks.progress import busy
 from tasks.store import write_whole
 from tasks.workspace import LOCK, PARAMS, POINTER, Workspace
 
@@ -79,7 +80,7 @@ def data_version(workspace: Workspace) -> str:
 
 def add_data(workspace: Workspace, changed: Sequence[Path] = ()) -> str:
     """Version `data/`. Naming what changed spares a walk over all the rest."""
-    with _repository(workspace) as repository:
+    with busy("Versioning the data"), _repository(workspace) as repository:
         known = (workspace.root / POINTER).exists() and repository.cache.local.exists(data_version(workspace))
         repository.add([str(path) for path in changed] if changed and known else "data", relink=False)
     return data_version(workspace)

@@ -167,6 +167,8 @@ def test_prediction_names_its_model_and_skips_what_it_cannot_read(trained, deliv
         (["lineage", "--photo", "mistyped.jpg"], "is no file"),
         (["lineage", "tiny", "--at", "yesterday"], "is not a time"),
         (["-C", "nowhere", "status"], "No such file"),
+        (["audit", "export", "tiny", 1, "--out", "data"], "data is a folder"),
+        (["approve", "tiny", 1, "--reason", "fine", "--key", "mistyped"], "mistyped is no file"),
         (["init", "."], "already has"),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from linewarden.cli import output
-from linewarden.cli.options import FamilyName, Json, Number, here
+from linewarden.cli.options import FamilyName, Json, Number, file_to_write, here
 from tasks.errors import Refused, UsageError
 from tasks.families import family_named
 
@@ -49,7 +49,7 @@ def verify(
 def export(
     family: FamilyName,
     number: Number,
-    out: Annotated[Path, typer.Option(metavar="FILE.zip")],
+    out: Annotated[Path, typer.Option(metavar="FILE.zip", callback=file_to_write)],
     photos: Annotated[bool, typer.Option("--photos", help="Include the photos, with the GPS in their EXIF.")] = False,
     positions: Annotated[bool, typer.Option("--positions", help="Include the table of GPS positions.")] = False,
     as_json: Json = False,

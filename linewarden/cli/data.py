@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linewarden.cli import output
-from linewarden.cli.options import FamilyName, Json, Photos, Reason, here
+from linewarden.cli.options import FamilyName, Json, Photos, Reason, file_to_write, here
 from tasks.errors import DataError
 from tasks.families import family_named
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 PANEL = "Data"
 LISTED = 15
-Page = Annotated[Path | None, typer.Option("--report", metavar="FILE.html", help="Save the report as a page.")]
+Page = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", callback=file_to_write, help="Save the report as a page."),
+]
 
 
 def _show(report: "DeliveryReport") -> None:

@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from linewarden.cli import output
-from linewarden.cli.options import FamilyName, Json, Key, Number, OptionalFamily, OptionalNumber, Reason, here
+from linewarden.cli.options import (
+    FamilyName,
+    Json,
+    Key,
+    Number,
+    OptionalFamily,
+    OptionalNumber,
+    Reason,
+    file_to_write,
+    here,
+)
 from tasks.errors import UsageError
 from tasks.families import family_named
 
@@ -41,7 +51,9 @@ def _finish(entry: "Entry[Any]", outcome: str, uses: "Sequence[Outing] | None" =
 def review(
     family: OptionalFamily = None,
     number: OptionalNumber = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Save FAMILY's page as one file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", callback=file_to_write, help="Save FAMILY's page as one file.")
+    ] = None,
     port: Port = 0,
     key: Key = None,
     as_json: Json = False,

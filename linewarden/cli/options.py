@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linewarden.cli import output
+from tasks.errors import UsageError
 from tasks.families import family_named, family_names
 
 if TYPE_CHECKING:
@@ -14,6 +15,18 @@ if TYPE_CHECKING:
 
 def _known_family(name: str | None) -> str | None:
     return name and family_named(name).name
+
+
+def file_to_write(path: Path | None) -> Path | None:
+    if path and path.is_dir():
+        raise UsageError(f"{path} is a folder. Name a file to write.")
+    return path
+
+
+def _key_file(path: Path | None) -> Path | None:
+    if path and not path.expanduser().is_file():
+        raise UsageError(f"--key {path} is no file.")
+    return path
 
 
 _family = typer.Argument(
@@ -26,7 +39,9 @@ OptionalNumber = Annotated[int | None, typer.Argument(metavar="[VERSION]", min=1
 VersionOption = Annotated[int | None, typer.Option("--version", min=1, help="This version instead of the champion.")]
 Photos = Annotated[Path, typer.Argument(metavar="PATH", help="A folder of photos, or one photo.")]
 Reason = Annotated[str, typer.Option(help="Why. It goes into the ledger.")]
-Key = Annotated[Path | None, typer.Option(help="The SSH key to sign with, once reviewers are enrolled.")]
+Key = Annotated[
+    Path | None, typer.Option(callback=_key_file, help="The SSH key to sign with, once reviewers are enrolled.")
+]
 Servers = Annotated[
     Path | None, typer.Option("--team", metavar="SERVERS.yaml", help="Put it on the servers that this file names.")
 ]

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..augment import recolour
-from ..hardware import to_batch
+from ..hardware import device
 from ..packs import Arrays, Pack
 from ..run import Run
 from ..training import draw
@@ -22,25 +22,28 @@ LOOKS = 2
 
 
 def cut(pair: Arrays, side: int, varied: bool) -> Tensor:
-    """A random square of the rainy and the clean picture, as 2 x 3 x side x side."""
+    """A random square of the rainy and the clean picture, as bytes of 3 x side x 2·side."""
     rainy, clean = pair["rainy"], pair["clean"]
     span = min(round(side * float(torch.empty(()).uniform_(*(WIDE_ZOOM if varied else ZOOM)))), *rainy.shape[:2])
     tops, lefts = (torch.randint(length - span + 1, (LOOKS,)).tolist() for length in rainy.shape[:2])
     windows = [np.s_[top : top + span, left : left + span] for top, left in zip(tops, lefts, strict=True)]
     window = max(windows, key=lambda w: np.abs(rainy[w][::4, ::4].astype(int) - clean[w][::4, ::4]).sum())
-    both = F.interpolate(to_batch(np.stack([rainy[window], clean[window]])), side, mode="bicubic")
+    both = torch.from_numpy(np.stack([rainy[window], clean[window]])).permute(0, 3, 1, 2)
+    # As bytes, which torch scales several times as fast.
+    both = F.interpolate(both, side, mode="bicubic")
     both = both.flip(3) if torch.rand(()) < 0.5 else both
     both = both[:, torch.randperm(3)] if torch.rand(()) < 0.3 else both
     both = both.flip(2) if varied and torch.rand(()) < 0.3 else both
-    return both.transpose(2, 3) if varied and torch.rand(()) < 0.3 else both
+    both = both.transpose(2, 3) if varied and torch.rand(()) < 0.3 else both
+    # Side by side, so that both get the same colour change.
+    return torch.cat(both.unbind(), 2)
 
 
 def pairs(pack: Pack, config: Restoration, run: Run, step: int) -> tuple[Tensor, Tensor]:
     """Rainy and clean squares: real pairs first, then rendered ones, then dry ones."""
     drawn = draw(run, step, len(pack), config.batch)
     squares = torch.stack([cut(pack[sample], config.crop, config.varied) for sample in drawn])
-    # Side by side, so that both halves of a pair get the same colour change.
-    rainy, clean = recolour(torch.cat(squares.unbind(1), 3), 0.2).chunk(2, 3)
+    rainy, clean = recolour(squares.to(device()) / 255, 0.2).chunk(2, 3)
     dry, rendered = (round(config.batch * share) for share in (config.dry_share, config.rendered_share))
     for index in range(config.batch - dry - rendered, config.batch):
         rainy[index] = render_drops(clean[index]) if index < config.batch - dry else clean[index]

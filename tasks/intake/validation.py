@@ -9,6 +9,7 @@ from tasks.family import Family
 from tasks.intake.delivery import Delivery, Reading
 from tasks.intake.report import DeliveryReport, FileReport, LabelledBox
 from tasks.intake.samples import Sample
+from tasks.progress import busy
 from tasks.settings.params import Intake
 
 
@@ -59,9 +60,10 @@ def validate(family: Family, path: Path, settings: Intake) -> Validated:
     delivery = Delivery(path, settings.labels)
     readings = _mark_copies(family.read(delivery))
 
-    from tasks.intake.expectations import judge_delivery
+    with busy("Checking the expectations"):
+        from tasks.intake.expectations import judge_delivery
 
-    judged = judge_delivery(family, readings, settings.most_quarantined)
+        judged = judge_delivery(family, readings, settings.most_quarantined)
     files = [_file_report(reading, reasons) for reading, reasons in zip(readings, judged.reasons, strict=True)]
     report = DeliveryReport(family=family.name, files=files, expectations=judged.outcomes, notes=delivery.notes)
     usable = [reading.sample for reading, reasons in zip(readings, judged.reasons, strict=True) if not reasons]
