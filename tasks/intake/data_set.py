@@ -7,6 +7,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from models.folders import file_digest
@@ -34,8 +35,11 @@ JOURNAL = "changing.json"
 REMOVED = "removed"
 
 
+_decoded = lru_cache(maxsize=1)(decode_manifest)
+
+
 def samples_of(workspace: Workspace, data: DataChange) -> list[Sample]:
-    return decode_manifest(workspace.store.get(data.manifest), workspace.store.get(data.positions))
+    return list(_decoded(workspace.store.get(data.manifest), workspace.store.get(data.positions)))
 
 
 def learnt_from(workspace: Workspace, data: DataChange) -> list[Sample]:

@@ -53,10 +53,14 @@ def encode_positions(samples: Sequence[Sample]) -> bytes:
     return _encode({name: [row[i] for row in rows] for i, name in enumerate(_POSITION_COLUMNS)}, _POSITION_COLUMNS)
 
 
-def decode_manifest(manifest: bytes, positions: bytes | None = None) -> list[Sample]:
+def decode_manifest(manifest: bytes, positions: bytes | None = None, only: Sequence[str] | None = None) -> list[Sample]:
+    """`only` names the digests of the samples that are wanted."""
+    table = _table(manifest)
+    if only is not None:
+        table = table.filter(pc.is_in(table["sha256"], pa.array(only, pa.string())))
     places = _table(positions).to_pylist() if positions else []
     where, samples = {row["sha256"]: (row["latitude"], row["longitude"]) for row in places}, []
-    for batch in _table(manifest).to_batches(4096):
+    for batch in table.to_batches(4096):
         for row in batch.to_pylist():
             row.update(boxes=tuple(Box(**box) for box in row["boxes"]), slices=tuple(row["slices"]))
             samples.append(Sample(**row, position=where.get(row["sha256"])))

@@ -12,12 +12,12 @@ from tasks.audit.restoring import photos_at
 from tasks.errors import DataError, Refused, UsageError
 from tasks.family import Curve, Family
 from tasks.figures import jpeg, preview
-from tasks.intake.data_set import samples_of
+from tasks.intake.manifest import decode_manifest
 from tasks.intake.samples import Sample
 from tasks.lineage import DataEvent, GateEvent, Lineage, lineage
 from tasks.promotion.decisions import approval, what_moved
-from tasks.promotion.history import History, Version
-from tasks.promotion.records import DataChange, Metrics
+from tasks.promotion.history import FamilyHistory, History, Version
+from tasks.promotion.records import GateReport, Metrics
 from tasks.scoring import Row, decode_rows, metrics_of, preview_path
 from tasks.settings.policy import load_policy
 from tasks.tracing import Difference, difference
@@ -67,13 +67,9 @@ def _rows(workspace: Workspace, name: str) -> dict[tuple[str, int], Row]:
     return {(row.photo, row.part): row for row in decode_rows(workspace.store.get(name))}
 
 
-@lru_cache(maxsize=2)
-def _samples(workspace: Workspace, data: str) -> dict[str, Sample]:
-    return {sample.sha256: sample for sample in samples_of(workspace, DataChange.model_validate_json(data))}
-
-
-def _tested(workspace: Workspace, history: History, family: Family, version: Version) -> dict[str, Sample]:
-    return _samples(workspace, history[family.name].data_at(version.gates[-1].record.data_entry).model_dump_json())
+def _tested(workspace: Workspace, history: FamilyHistory, report: GateReport, photos: list[str]) -> dict[str, Sample]:
+    manifest = workspace.store.get(history.data_at(report.data_entry).manifest)
+    return {sample.sha256: sample for sample in decode_manifest(manifest, only=photos)}
 
 
 def _verdict(version: Version, void: Sequence[str]) -> str:
@@ -100,12 +96,13 @@ def dossier(workspace: Workspace, family: Family, number: int | None) -> Dossier
     number = version.model.version
     if not (report := version.report):
         raise UsageError(f"{family.name} {number} has no gate report. Run `linewarden gate {family.name} {number}`.")
-    model, samples = lineage(workspace, standing, version), _tested(workspace, history, family, version)
+    model = lineage(workspace, standing, version)
     ours = _rows(workspace, report.rows)
     theirs = _rows(workspace, report.comparison.rows) if report.comparison else {}
     champion = standing.version(report.comparison.version) if report.comparison else None
     change = {key: ours[key].loss - (theirs[key].loss if theirs else 0) for key in theirs or ours}
     order = sorted(change, key=change.__getitem__)
+    samples = _tested(workspace, standing, report, [photo for photo, _ in order[:SHOWN] + order[-SHOWN:]])
 
     def example(key: tuple[str, int]) -> Example:
         captions = [family.caption(side[key].values) if side else None for side in (ours, theirs)]
@@ -151,7 +148,8 @@ def picture(workspace: Workspace, family: Family, number: int, photo: str, part:
     model = history[family.name].version(comparison.version) if comparison else version
     if not (row := _rows(workspace, comparison.rows if comparison else report.rows).get((photo, part))):
         return None
-    sample, now = _tested(workspace, history, family, version)[photo], history[family.name].data[-1].record
+    sample = _tested(workspace, history[family.name], report, [photo])[photo]
+    now = history[family.name].data[-1].record
     drawn = preview_path(workspace, photo, model.model.model_sha256)
     try:
         with photos_at(workspace, family.name, now, [sample]) as folder, tempfile.TemporaryDirectory() as scratch:
