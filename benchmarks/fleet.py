@@ -5,9 +5,9 @@ import time
 from harness import ingested, options, save
 
 from tasks.inspection.flight import inspect_shard
-from tasks.live import live_files
+from tasks.prediction.live import live_files
+from tasks.prediction.shards import Shot
 from tasks.promotion.history import History
-from tasks.shards import Shot
 
 PHOTOS = 12
 arguments = options(__doc__).parse_args()

@@ -19,7 +19,7 @@ from tasks.families.insulator_scores import metric, score_photo
 from tasks.family import Family
 from tasks.intake.readiness import version_data
 from tasks.intake.samples import Box
-from tasks.stages import prepare
+from tasks.stages.running import prepare
 from tasks.workspace import Workspace
 
 RESULTS = Path(__file__).with_name("results")

@@ -13,10 +13,10 @@ from tasks.errands import Runner
 from tasks.errors import LinewardenError
 from tasks.families import family_named
 from tasks.family import Family
-from tasks.plan import params_of, recipe_stages, tuned_stages
 from tasks.retraining import Candidate, Failure, Retrained, candidate
-from tasks.stages import StageRun
-from tasks.unchanged import remember, standing_outcome
+from tasks.stages.plan import params_of, recipe_stages, tuned_stages
+from tasks.stages.running import StageRun
+from tasks.stages.unchanged import remember, standing_outcome
 from tasks.workspace import Workspace
 
 

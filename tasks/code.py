@@ -53,7 +53,7 @@ def training_digest(family: Family) -> str:
 def handling_digest(family: Family) -> str:
     """Of the code that turns photos into packs, and answers into scores."""
     own = Path(inspect.getfile(type(family)))
-    parts = [*sorted(own.parent.glob(f"{own.stem}*.py")), DECODER, TASKS / "stages.py", TASKS / "scoring.py"]
+    parts = [*sorted(own.parent.glob(f"{own.stem}*.py")), DECODER, TASKS / "stages/running.py", TASKS / "scoring.py"]
     return value_digest([_digest(parts), training_digest(family)])
 
 

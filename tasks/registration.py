@@ -8,21 +8,22 @@ from pathlib import Path
 from statistics import median
 
 from models.folders import WEIGHTS, file_digest, model_digest, read_card
-from tasks import cache, code, versioning
+from tasks import code
 from tasks.errors import ServiceError
 from tasks.family import Family
 from tasks.figures import draw_figures
-from tasks.graph import PREPARE, node
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
-from tasks.plan import flags_by_family, params_of, planned, recipe_stages
 from tasks.progress import busy, say
 from tasks.promotion.authors import changers
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Entries, Ledger
 from tasks.promotion.records import DataChange, Metrics, Registration, StageRecord
 from tasks.scoring import Row, metrics_of, rank, score_split
-from tasks.stages import StageRun
+from tasks.stages.graph import PREPARE, node
+from tasks.stages.plan import flags_by_family, params_of, planned, recipe_stages
+from tasks.stages.running import StageRun
+from tasks.versioning import cache, repository
 from tasks.workspace import GRAPH, LOCK, PARAMS, PLAN, RUN, TUNED, Workspace
 
 LEAST_KIND_SHARE = 0.1
@@ -73,7 +74,7 @@ def _log_recipe(
 
 
 def _stage_records(workspace: Workspace, family: Family, recipe: str, runs: Sequence[StageRun]) -> list[StageRecord]:
-    plans, hashes = planned(workspace, family), versioning.recorded(workspace)
+    plans, hashes = planned(workspace, family), repository.recorded(workspace)
     own = {stage.name for stage in recipe_stages(family, recipe)}
     return [
         StageRecord(
@@ -132,7 +133,7 @@ def register(
         kinds=tuple(sorted(kind for kind, count in kinds.items() if count >= LEAST_KIND_SHARE * len(training))),
         photo_side=round(median(max(sample.width, sample.height) for sample in training)),
         data_entry=data.number,
-        data_version=versioning.data_version(workspace),
+        data_version=repository.data_version(workspace),
         commit=commit,
         uncommitted=tuple(uncommitted),
         authors=tuple(sorted({workspace.actor} | changers(workspace, PARAMS, family.name, since))),

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from tasks import versioning
 from tasks.audit.restoring import photos_at
 from tasks.errors import DataError, UsageError
 from tasks.families import family_named, family_names
@@ -14,7 +13,6 @@ from tasks.family import Family
 from tasks.figures import draw_figures, draw_worst
 from tasks.intake.data_set import samples_of
 from tasks.intake.manifest import in_split
-from tasks.plan import refresh_generated
 from tasks.progress import busy
 from tasks.promotion.decisions import what_moved
 from tasks.promotion.gating import gate_version
@@ -23,8 +21,10 @@ from tasks.promotion.records import Gate, GateReport, Metrics
 from tasks.scoring import decode_rows, preview_path
 from tasks.settings.params import Flags, load_params
 from tasks.settings.policy import load_policy
-from tasks.stages import StageRun
+from tasks.stages.plan import refresh_generated
+from tasks.stages.running import StageRun
 from tasks.team.catching_up import catch_up
+from tasks.versioning import repository
 from tasks.workspace import GATES, GRAPH, PARAMS, RUN, TUNED, Workspace
 
 
@@ -74,7 +74,7 @@ def families_to_retrain(workspace: Workspace, names: Sequence[str], flags: Flags
 def begin(workspace: Workspace, names: Sequence[str], flags: Flags) -> list[str]:
     """Commit the settings and flags that this run will use. Returns the settings files that had changes."""
     catch_up(workspace)
-    versioning.mend_record(workspace)
+    repository.mend_record(workspace)
     uncommitted = [name for name in (PARAMS, GATES) if workspace.git.differs([name])]
     others = {name: set(family_names()) - {name} for name in names}
     refresh_generated(

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from tasks.errors import ServiceError, UsageError
-from tasks.git import Git
 from tasks.progress import say
 from tasks.store import Shelf, Store
+from tasks.versioning.git import Git
 
 if TYPE_CHECKING:
     import sqlalchemy as sa

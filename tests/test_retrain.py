@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from models.packs import Pack
-from tasks.founding import COPIED
+from tasks.upkeep.founding import COPIED
 from tasks.workspace import SHIPPED
 from tests.drawing import patches, save, write
 from tests.sites import ENGINEER, REVIEWER, Site

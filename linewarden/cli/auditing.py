@@ -57,7 +57,7 @@ def export(
     """Write one archive with a version's report, manifests, decisions and weights."""
     from linewarden.review.pages import lineage_page
     from tasks.audit.bundles import export_bundle
-    from tasks.lineage import lineage
+    from tasks.lineage.backward import lineage
     from tasks.promotion.history import History
 
     workspace = here()

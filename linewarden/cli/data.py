@@ -111,7 +111,7 @@ def withdraw(
     """Take photos or batches out of the data. History keeps them, unless they are erased."""
     from linewarden.cli.tracing import show_uses
     from tasks.intake import withdrawal
-    from tasks.tracing import uses
+    from tasks.lineage.forward import uses
 
     workspace = here()
     photos = withdrawal.withdraw(workspace, family_named(family), targets, reason, erase=erase).record.photos

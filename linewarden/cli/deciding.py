@@ -22,7 +22,7 @@ from tasks.errors import UsageError
 from tasks.families import family_named
 
 if TYPE_CHECKING:
-    from tasks.lineage import Outing
+    from tasks.lineage.backward import Outing
     from tasks.promotion.ledger import Entry
 
 PANEL = "Review"
@@ -126,7 +126,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Take the champion down at once, for an earlier one or for none."""
-    from tasks.lineage import outings
+    from tasks.lineage.backward import outings
     from tasks.promotion import decisions
     from tasks.promotion.history import History
 

@@ -49,11 +49,11 @@ def init(
 ) -> None:
     """Make a workspace."""
     if servers:
-        from tasks.backups import found_team
+        from tasks.upkeep.backups import found_team
 
         root = found_team(folder, servers).root
     else:
-        from tasks.founding import found
+        from tasks.upkeep.founding import found
 
         root = found(folder).root
     advice = f"Next: cd {shlex.quote(str(folder))}, then `linewarden ingest FAMILY PATH`."

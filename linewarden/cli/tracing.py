@@ -10,7 +10,7 @@ from linewarden.cli.options import FamilyName, Json, OptionalFamily, OptionalNum
 from tasks.errors import UsageError
 
 if TYPE_CHECKING:
-    from tasks.tracing import Use
+    from tasks.lineage.forward import Use
 
 PANEL = "Audit"
 app = typer.Typer()
@@ -23,7 +23,7 @@ def show_uses(uses: "Sequence[Use]") -> None:
 
 
 def _trace_photo(photo: str, family: str | None) -> None:
-    from tasks.tracing import photo_key, uses_of
+    from tasks.lineage.forward import photo_key, uses_of
 
     found = [use for use in uses_of(here(), photo_key(photo)) if family in (None, use.family)]
     summary = f"{len({(use.family, use.version) for use in found})} registered models used it."
@@ -47,7 +47,7 @@ def lineage(
         return
 
     from linewarden.cli.views import show_lineage
-    from tasks import lineage as trace
+    from tasks.lineage import backward as trace
     from tasks.promotion.history import History
 
     workspace, preface = here(), ""
@@ -76,8 +76,8 @@ def diff(
 ) -> None:
     """The photos, settings, policy and code that two versions differ by."""
     from linewarden.cli.views import show_difference
+    from tasks.lineage.between import difference
     from tasks.promotion.history import History
-    from tasks.tracing import difference
 
     workspace = here()
     history = History.of(workspace)[family]

@@ -111,7 +111,7 @@ def status(as_json: Json = False) -> None:
 @app.command(hidden=True)
 def stage(name: str) -> None:
     """Run one stage of dvc.yaml. This is what `dvc repro` calls."""
-    from tasks.stages import run_stage
+    from tasks.stages.running import run_stage
 
     workspace = here()
     with workspace.working():

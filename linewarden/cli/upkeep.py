@@ -93,7 +93,7 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 4200, as_json: 
 @app.command(rich_help_panel=PANEL)
 def backup(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Copy the ledger, registry, weights, git history and data into a new folder. Safe during a retrain."""
-    from tasks import backups
+    from tasks.upkeep import backups
 
     head = backups.backup(here(), folder)
     advice = f"Backed up to {folder}, at ledger head {head}. `linewarden restore` brings it up elsewhere."
@@ -108,7 +108,7 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Make a workspace from a backup."""
-    from tasks import backups
+    from tasks.upkeep import backups
 
     root = backups.restore(source, folder, servers).root
     output.finish({"workspace": root}, None, f"Restored {root}. Next, in it: `linewarden audit verify`.")
@@ -117,7 +117,7 @@ def restore(
 @app.command(rich_help_panel=PANEL)
 def gc(as_json: Json = False) -> None:
     """Free the space of old packs and unregistered stages. It removes no photo and no registered model."""
-    from tasks.garbage import collect_garbage
+    from tasks.upkeep.garbage import collect_garbage
 
     freed = collect_garbage(here())
     output.finish({"freed_bytes": freed}, None, f"Freed {freed / 1e6:.1f} MB.")

@@ -20,15 +20,13 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")]
 def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = None, as_json: Json = False) -> None:
     """Run the champion, or any registered version, on photos."""
     from flows.launch import spread
-    from tasks import prediction
+    from tasks.prediction import folder
 
     workspace = here()
-    result = spread(
-        workspace, "predict", partial(prediction.predict, workspace, family_named(family), path, out, number)
-    )
+    result = spread(workspace, "predict", partial(folder.predict, workspace, family_named(family), path, out, number))
     standing = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
     findings = "" if family_named(family).changes_photos else f", and has findings on {result.findings}"
-    skipped = f" {len(result.skipped)} were not assessed; {prediction.SKIPPED} says why." if result.skipped else ""
+    skipped = f" {len(result.skipped)} were not assessed; {folder.SKIPPED} says why." if result.skipped else ""
     output.finish(
         result,
         lambda: output.table("Not assessed", ["File", "Why"], ((s.path, s.reason) for s in result.skipped[:LISTED])),
@@ -41,7 +39,7 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
 def evaluate(family: FamilyName, path: Photos, number: VersionOption = None, as_json: Json = False) -> None:
     """Score a model on a labelled delivery."""
     from linewarden.cli.views import show_slices
-    from tasks import evaluation
+    from tasks.prediction import evaluation
 
     result = evaluation.evaluate(here(), family_named(family), path, number)
 

@@ -7,12 +7,12 @@ from rich.tree import Tree
 
 from linewarden.cli import output
 from linewarden.cli.training import show_gates
-from tasks.lineage import Act, DataEvent, Lineage
+from tasks.lineage.backward import Act, DataEvent, Lineage
 from tasks.promotion.records import JUDGED_GROUPS, Slice, TuningRecord
 
 if TYPE_CHECKING:
+    from tasks.lineage.between import Difference
     from tasks.promotion.dossier import Dossier
-    from tasks.tracing import Difference
 
 LISTED = 10
 

@@ -17,7 +17,7 @@ from tasks.intake.delivery import Delivery
 from tasks.intake.photos import PhotoError, decode
 from tasks.intake.report import DeliveryReport, FileReport
 from tasks.intake.samples import Box
-from tasks.lineage import Lineage
+from tasks.lineage.backward import Lineage
 from tasks.promotion.records import JUDGED_GROUPS
 from tasks.store import write_whole
 from tasks.workspace import Workspace

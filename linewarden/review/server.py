@@ -12,9 +12,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from linewarden.review.guard import Guard
 from linewarden.review.pages import render
-from tasks import lineage, tracing
 from tasks.errors import LinewardenError, Refused, UsageError
 from tasks.families import family_named, family_names
+from tasks.lineage import backward, forward
 from tasks.promotion import decisions
 from tasks.promotion.dossier import Example, Side, dossier, picture
 from tasks.promotion.history import History
@@ -49,19 +49,19 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
     def trace(photo: str = "", finding: str = "", family: str = "", at: str = "") -> Response:
         history, uses, answer = History.of(workspace), None, None
         if finding:
-            return RedirectResponse("/lineage/{}/{}".format(*lineage.model_behind(history, finding)), 303)
+            return RedirectResponse("/lineage/{}/{}".format(*backward.model_behind(history, finding)), 303)
         if photo:
             # Only a digest or a batch: a page never opens a path that it was given.
-            uses = tracing.uses_of(workspace, photo.strip())
+            uses = forward.uses_of(workspace, photo.strip())
         if at:
-            time, local = lineage.moment(at)
-            answer = family_named(family).name, lineage.champion_at(history, family, time), time.isoformat(), local
+            time, local = backward.moment(at)
+            answer = family_named(family).name, backward.champion_at(history, family, time), time.isoformat(), local
         return page("trace", families=family_names(), photo=photo, uses=uses, answer=answer)
 
     @app.get("/lineage/{family}/{number}")
     def trace_back(family: str, number: int) -> Response:
         history = History.of(workspace)[family_named(family).name]
-        return page("lineage", model=lineage.lineage(workspace, history, history.version(number)))
+        return page("lineage", model=backward.lineage(workspace, history, history.version(number)))
 
     @app.get("/review/{family}/{number}")
     def candidate(family: str, number: int) -> Response:

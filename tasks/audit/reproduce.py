@@ -7,17 +7,18 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from models.folders import WEIGHTS, file_digest
-from tasks import code, stages
+from tasks import code
 from tasks.audit.restoring import restore_photos
 from tasks.errors import UsageError
 from tasks.family import Family
 from tasks.intake.data_set import learnt_from, samples_of
 from tasks.intake.manifest import MANIFEST, in_split
-from tasks.plan import stage_code
 from tasks.promotion.fresh import TOLERANCE
 from tasks.promotion.history import FamilyHistory, History
 from tasks.promotion.records import Metrics, Registration
 from tasks.scoring import metrics_of, score_samples
+from tasks.stages import running
+from tasks.stages.plan import stage_code
 from tasks.store import write_whole
 from tasks.workspace import Workspace
 
@@ -44,7 +45,7 @@ def _retrained(workspace: Workspace, scratch: Workspace, family: Family, history
     restore_photos(workspace, family.name, data, learnt_from(workspace, data), folder)
     write_whole(folder / MANIFEST, workspace.store.get(data.manifest))
     for stage in model.stages:
-        stages.run_planned(scratch, family, stage.name, {"settings": stage.settings, "seed": model.seed})
+        running.run_planned(scratch, family, stage.name, {"settings": stage.settings, "seed": model.seed})
     return file_digest(scratch.root / next(iter(model.stages[-1].outputs)) / WEIGHTS)
 
 

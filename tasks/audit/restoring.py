@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from tasks import cache
 from tasks.errors import Refused
 from tasks.intake.data_set import is_checked_out
 from tasks.intake.samples import Sample
 from tasks.progress import each
 from tasks.promotion.records import DataChange
 from tasks.store import write_whole
+from tasks.versioning import cache
 from tasks.workspace import Workspace
 
 _cached_files = lru_cache(maxsize=1)(cache.cached_files)

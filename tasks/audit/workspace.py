@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tasks import cache
 from tasks.audit.chain import Audit, replay
 from tasks.errors import Refused
 from tasks.intake.data_set import files_of, samples_of
@@ -16,6 +15,7 @@ from tasks.promotion.ledger import Entries, Ledger
 from tasks.registry.mirror import mirror_faults
 from tasks.store import Store, digest
 from tasks.team.shelf import RemoteShelf
+from tasks.versioning import cache
 from tasks.workspace import HEAD, Workspace
 
 

@@ -16,10 +16,10 @@ from tasks import code
 from tasks.audit.restoring import photos_at
 from tasks.errors import Refused, UsageError
 from tasks.family import Family
-from tasks.graphs import Graph
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
 from tasks.intake.samples import Sample
+from tasks.prediction.onnx_graph import Graph
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Ledger
 from tasks.promotion.records import ModelUse

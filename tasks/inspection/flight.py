@@ -24,12 +24,12 @@ from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels, placed_boxes
 from tasks.intake.photos import Photo, PhotoError, encode
 from tasks.intake.samples import Box
-from tasks.live import live_files, live_model
+from tasks.prediction.live import live_files, live_model
+from tasks.prediction.shards import LANES, Shot, through_shards
 from tasks.progress import ahead
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Ledger
 from tasks.promotion.records import ModelUse, Registration
-from tasks.shards import LANES, Shot, through_shards
 from tasks.store import digest, value_digest, write_whole
 from tasks.workspace import Workspace
 

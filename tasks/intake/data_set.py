@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 from models.folders import file_digest
-from tasks import cache, versioning
 from tasks.errors import Refused, ServiceError
 from tasks.intake.manifest import (
     MANIFEST,
@@ -23,12 +22,13 @@ from tasks.intake.manifest import (
     split_digest,
 )
 from tasks.intake.samples import SPLITS, Sample
-from tasks.plan import flags_by_family, refresh_generated
 from tasks.progress import each
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Entries, Entry, Ledger
 from tasks.promotion.records import DataChange
+from tasks.stages.plan import flags_by_family, refresh_generated
 from tasks.store import digest, write_whole
+from tasks.versioning import cache, repository
 from tasks.workspace import GRAPH, POINTER, RUN, TUNED, Workspace
 
 JOURNAL = "changing.json"
@@ -116,7 +116,7 @@ def check_out(workspace: Workspace) -> None:
                 path.unlink(missing_ok=True)
         write_whole(folder / POSITIONS, workspace.store.get(data.positions))
         write_whole(folder / MANIFEST, workspace.store.get(data.manifest))
-    versioning.point_at(workspace, changes[-1].record.data_version)
+    repository.point_at(workspace, changes[-1].record.data_version)
 
 
 def publish(
@@ -150,7 +150,7 @@ def publish(
         change = DataChange(
             manifest=workspace.store.put(manifest),
             positions=workspace.store.put(positions),
-            data_version=versioning.add_data(workspace, changed),
+            data_version=repository.add_data(workspace, changed),
             splits={split: split_digest(after, split) for split in SPLITS},
             counts=dict.fromkeys(SPLITS, 0) | Counter(sample.split for sample in after if sample.in_use),
             **said,

@@ -2,11 +2,11 @@
 
 import shutil
 
-from tasks import cache
 from tasks.intake.data_set import current_samples, files_of, samples_of
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Entry
 from tasks.promotion.records import DataChange
+from tasks.versioning import cache
 from tasks.workspace import Workspace
 
 

@@ -9,10 +9,10 @@ from tasks.intake.data_set import current_samples, publish
 from tasks.intake.erasure import erase_copies
 from tasks.intake.manifest import encode_manifest, matching
 from tasks.intake.samples import Sample
+from tasks.lineage.forward import photo_key
 from tasks.promotion.ledger import Entry
 from tasks.promotion.records import DataChange
 from tasks.team.catching_up import catch_up
-from tasks.tracing import photo_key
 from tasks.workspace import Workspace
 
 

@@ -14,13 +14,13 @@ from tasks.family import Curve, Family
 from tasks.figures import jpeg, preview
 from tasks.intake.manifest import decode_manifest
 from tasks.intake.samples import Sample
-from tasks.lineage import DataEvent, GateEvent, Lineage, lineage
+from tasks.lineage.backward import DataEvent, GateEvent, Lineage, lineage
+from tasks.lineage.between import Difference, difference
 from tasks.promotion.decisions import approval, what_moved
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.records import GateReport, Metrics
 from tasks.scoring import Row, decode_rows, metrics_of, preview_path
 from tasks.settings.policy import load_policy
-from tasks.tracing import Difference, difference
 from tasks.workspace import Workspace
 
 Side = Literal["candidate", "champion", "before"]

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from tasks.families import family_named
 from tasks.family import Family
 from tasks.intake.samples import Sample
-from tasks.live import live_model
+from tasks.prediction.live import live_model
 from tasks.promotion.records import Gate
 from tasks.scoring import Row
 

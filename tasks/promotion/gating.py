@@ -6,11 +6,11 @@ from pathlib import Path
 from tasks.audit.restoring import photos_at
 from tasks.errors import DataError
 from tasks.family import Family
-from tasks.graphs import make_graph
 from tasks.intake.data_set import learnt_from, samples_of
 from tasks.intake.manifest import in_split
 from tasks.intake.samples import Sample
-from tasks.live import live_files
+from tasks.prediction.live import live_files
+from tasks.prediction.onnx_graph import make_graph
 from tasks.promotion import gates
 from tasks.promotion.authors import changers
 from tasks.promotion.bootstrap import compare

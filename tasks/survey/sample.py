@@ -7,14 +7,14 @@ import numpy as np
 
 from tasks.errors import DataError, UsageError
 from tasks.families import family_named
-from tasks.founding import found
-from tasks.git import Git
 from tasks.intake.ingest import Ingested, ingest
 from tasks.progress import say
 from tasks.promotion.history import History
 from tasks.survey.pairs import render_pairs
 from tasks.survey.strings import render_strings
 from tasks.survey.towers import render_towers
+from tasks.upkeep.founding import found
+from tasks.versioning.git import Git
 from tasks.workspace import GRAPH, PARAMS, Workspace
 
 BATCH = "synthetic-survey"

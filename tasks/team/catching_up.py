@@ -1,11 +1,11 @@
 """Brings a clone to where the ledger stands, before it changes data or trains."""
 
-from tasks import cache
 from tasks.intake.data_set import check_out, settle
 from tasks.intake.erasure import erase_copies
 from tasks.promotion.history import History
 from tasks.promotion.records import DataChange
 from tasks.store import write_whole
+from tasks.versioning import cache
 from tasks.workspace import Workspace
 
 ERASED = "erased"

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tasks import cache, versioning
 from tasks.documents import dump_yaml
 from tasks.errors import UsageError
 from tasks.families import family_names
@@ -17,6 +16,7 @@ from tasks.settings.checking import FORMAT
 from tasks.team.settings import Servers, Team
 from tasks.tuning.storage import copy_studies
 from tasks.unattended.schedule import write_deployments
+from tasks.versioning import cache, repository
 from tasks.workspace import DATABASES, DEPLOYMENTS, POINTER, SHARED_STATE, TEAM, Workspace
 
 
@@ -50,7 +50,7 @@ def _require_room(source: Workspace, team: Workspace) -> None:
 def move_to_team(alone: Workspace, servers: Servers) -> Workspace:
     """Git goes last: until it is pushed, nobody can clone a team that is not whole."""
     alone.git.share_with(servers.git)
-    versioning.set_remote(alone.root, servers.storage, servers.storage_endpoint)
+    repository.set_remote(alone.root, servers.storage, servers.storage_endpoint)
     with tempfile.TemporaryDirectory(dir=alone.state) as scratch:
         source = Workspace(Path(scratch), alone.actor)
         for name in (name for name in (*DATABASES, ARTIFACTS) if (alone.state / name).exists()):

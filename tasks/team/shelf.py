@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tasks import versioning
-from tasks.cache import CACHE
 from tasks.errors import LinewardenError, ServiceError
 from tasks.progress import each
 from tasks.store import Shelf, write_whole
+from tasks.versioning import repository
+from tasks.versioning.cache import CACHE
 
 PLACES = {CACHE: "", ".linewarden": "linewarden/"}
 AT_ONCE = 16
@@ -32,7 +32,7 @@ class RemoteShelf(Shelf):
             for folder, prefix in PLACES.items()
             if path.is_relative_to(self.root / folder)
         )
-        files, base = versioning.remote(self.settings)
+        files, base = repository.remote(self.settings)
         try:
             yield files, f"{base}/{name}"
         except LinewardenError:

@@ -15,13 +15,13 @@ from tasks.errands import HERE, Errand, Runner
 from tasks.family import Family, Knob
 from tasks.intake.data_set import current_samples
 from tasks.intake.manifest import in_split
-from tasks.plan import params_of, recipe_stages, set_winner, stage_plan, tuned_stages, winner
 from tasks.progress import say
 from tasks.promotion.bootstrap import resampled
 from tasks.promotion.history import History
 from tasks.promotion.records import TrialRecord, TuningRecord
 from tasks.scoring import metrics_of, rank, score_split
 from tasks.settings.params import Params
+from tasks.stages.plan import params_of, recipe_stages, set_winner, stage_plan, tuned_stages, winner
 from tasks.store import value_digest
 from tasks.tuning.storage import studies
 from tasks.tuning.trial import KEPT, Outcome, run_trial

@@ -12,9 +12,9 @@ from optuna.trial import FrozenTrial
 from models.folders import CURVES, VALIDATION
 from tasks.errors import Diverged
 from tasks.families import family_named
-from tasks.graph import node
-from tasks.plan import StagePlan
-from tasks.stages import stage_key, train
+from tasks.stages.graph import node
+from tasks.stages.plan import StagePlan
+from tasks.stages.running import stage_key, train
 
 KEPT = "kept"
 """The input that holds the stages of earlier trials."""

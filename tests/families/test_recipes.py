@@ -11,11 +11,11 @@ from PIL import Image
 from models import training
 from models.run import Run
 from tasks.families import family_named
-from tasks.graph import node
-from tasks.graphs import Graph, make_graph
-from tasks.plan import planned
+from tasks.prediction.onnx_graph import Graph, make_graph
 from tasks.scoring import load_predictor
 from tasks.settings.params import stage_config
+from tasks.stages.graph import node
+from tasks.stages.plan import planned
 from tasks.survey.sample import render
 from tests.drawing import save, scene, write
 from tests.sites import new_site

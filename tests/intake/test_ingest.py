@@ -11,7 +11,7 @@ from tests.drawing import exif, patches, save, scene, write
 KILLED_INGEST = """
 import os, sys
 from linewarden.cli import main
-from tasks import versioning
+from tasks.versioning import repository
 from tasks.promotion.ledger import Ledger
 setattr({owner}, "{step}", lambda *_: os.kill(os.getpid(), 9))
 main(["ingest", "tiny", sys.argv[1]])

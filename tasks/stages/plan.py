@@ -11,9 +11,9 @@ from tasks.code import handling_digest, training_digest
 from tasks.documents import dump_yaml
 from tasks.families import family_named
 from tasks.family import Family
-from tasks.graph import PREPARE, Node, leading_to, stage_names
 from tasks.settings.checking import FORMAT, load
 from tasks.settings.params import Flags, Params, load_params
+from tasks.stages.graph import PREPARE, Node, leading_to, stage_names
 from tasks.store import write_whole
 from tasks.workspace import GRAPH, PLAN, RUN, SHIPPED, TUNED, Workspace
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from models.folders import read_card
 from tasks.family import Family
-from tasks.graphs import Graph, has_gpu
+from tasks.prediction.onnx_graph import Graph, has_gpu
 from tasks.promotion.history import Version
 from tasks.scoring import Model, load_predictor
 from tasks.store import Store

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tasks.cache import CACHE
 from tasks.errors import UsageError
-from tasks.founding import found
-from tasks.git import Git
 from tasks.intake.data_set import check_out
 from tasks.progress import each
 from tasks.promotion.ledger import Ledger
 from tasks.store import aside
 from tasks.team.settings import Servers, load_team
+from tasks.upkeep.founding import found
+from tasks.versioning.cache import CACHE
+from tasks.versioning.git import Git
 from tasks.workspace import DATABASES, DEPLOYMENTS, GATES, PARAMS, POINTER, SHARED_STATE, TEAM, Workspace
 
 FORMAT = 1

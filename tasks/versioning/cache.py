@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from tasks.documents import read_yaml
 from tasks.intake.samples import NAME_DIGITS
-from tasks.versioning import recorded
+from tasks.versioning.repository import recorded
 from tasks.workspace import Workspace
 
 CACHE = ".dvc/cache"

@@ -2,8 +2,8 @@
 
 import shutil
 
-from tasks import cache
 from tasks.promotion.history import History
+from tasks.versioning import cache
 from tasks.workspace import Workspace
 
 SCRATCH = ("checkpoints", "trials", "scores", "reports")

@@ -18,11 +18,11 @@ from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels, placed_boxes
 from tasks.intake.photos import Photo, PhotoError
 from tasks.intake.samples import Box
-from tasks.live import live_files, live_model
+from tasks.prediction.live import live_files, live_model
+from tasks.prediction.shards import LANES, Shot, handfuls, through_shards
 from tasks.progress import ahead
 from tasks.promotion.history import History
 from tasks.scoring import answered
-from tasks.shards import LANES, Shot, handfuls, through_shards
 from tasks.store import aside, digest
 from tasks.workspace import Workspace
 

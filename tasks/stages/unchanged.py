@@ -9,7 +9,7 @@ from tasks.code import handling_digest
 from tasks.family import Family
 from tasks.progress import say
 from tasks.promotion.history import History
-from tasks.stages import StageRun
+from tasks.stages.running import StageRun
 from tasks.store import value_digest, write_whole
 from tasks.workspace import GRAPH, LOCK, PARAMS, PLAN, POINTER, RUN, TUNED, Workspace
 

@@ -10,16 +10,16 @@ from pkgutil import resolve_name
 from models.folders import file_digest
 from models.packs import write_pack
 from models.run import NotANumber, Run, TrainingError, WeightsUnavailable
-from tasks import versioning
 from tasks.errors import Diverged, ServiceError, UsageError, unknown
 from tasks.families import family_named
 from tasks.family import Family
-from tasks.graph import PREPARE, node
 from tasks.intake.manifest import in_split, read_manifest
-from tasks.plan import StagePlan, planned, write_plan
 from tasks.progress import bar, each, say
 from tasks.settings.params import stage_config
+from tasks.stages.graph import PREPARE, node
+from tasks.stages.plan import StagePlan, planned, write_plan
 from tasks.store import value_digest
+from tasks.versioning import repository
 from tasks.workspace import PLAN, Workspace
 
 
@@ -120,12 +120,12 @@ def run_stage(workspace: Workspace, name: str) -> None:
 
 def update_plan(workspace: Workspace) -> None:
     """Always run, since DVC cannot see that the installed code changed."""
-    versioning.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
+    repository.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
 
 
 def update_stage(workspace: Workspace, family: Family, stage: str) -> StageRun:
     name, start = f"{stage}@{family.name}", time.monotonic()
-    cached = versioning.reproduce(workspace, name, lambda: run_stage(workspace, name))
+    cached = repository.reproduce(workspace, name, lambda: run_stage(workspace, name))
     result = StageRun(stage, cached, round(time.monotonic() - start, 2))
     say(f"{family.name}: {stage} " + ("is up to date" if cached else f"took {result.seconds:.0f} s"))
     return result

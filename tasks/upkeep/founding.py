@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from tasks.errors import UsageError
-from tasks.git import Git
-from tasks.plan import refresh_generated
+from tasks.stages.plan import refresh_generated
+from tasks.versioning.git import Git
 from tasks.workspace import GATES, GRAPH, PARAMS, RUN, SHIPPED, TUNED, Workspace
 
 COPIED = (PARAMS, GATES, GRAPH, ".dvcignore", ".dvc/config", ".dvc/.gitignore")

@@ -1,0 +1,1 @@
+"""What made a model, and which models used a photo."""

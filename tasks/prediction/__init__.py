@@ -1,0 +1,1 @@
+"""A registered model at work on a folder of photos."""

@@ -1,0 +1,1 @@
+"""The stages of `dvc.yaml`: their order, their settings, and running them."""

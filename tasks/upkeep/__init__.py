@@ -1,0 +1,1 @@
+"""A workspace's life: its founding, its backups, and its space."""
