@@ -17,6 +17,7 @@ from ..training import draw
 MULTIPLE = 32
 GREY = 0.45
 LOG_ZOOM = (-0.35, 0.25)
+WIDE_LOG_ZOOM = (-0.65, 0.55)
 LEAST_VISIBLE = 0.3
 
 
@@ -27,25 +28,27 @@ class Truth:
 
 
 class Scenes:
-    def __init__(self, pack: Pack) -> None:
-        self._pack = pack
+    """A small set that is seen very often is `reshaped`: zoomed more widely and transposed, but recoloured less."""
+
+    def __init__(self, pack: Pack, *, reshaped: bool = False) -> None:
+        self._pack, self._reshaped = pack, reshaped
         shapes = np.array([sample["picture"].shape[:2] for sample in pack])
         self.side = int(shapes.max())
         # Somewhat smaller than the usual photo: its edges are seldom where the boxes are.
         self._height, self._width = (np.ceil(np.median(shapes, 0) * 0.85 / MULTIPLE) * MULTIPLE).astype(int).tolist()
 
-    def __len__(self) -> int:
-        return len(self._pack)
-
     def batch(self, run: Run, step: int, count: int) -> tuple[Tensor, list[Truth]]:
         placed = [self._place(self._pack[sample]) for sample in draw(run, step, len(self._pack), count)]
-        pictures = recolour(torch.cat([picture for picture, _ in placed]), 0.3)
+        pictures = recolour(torch.cat([picture for picture, _ in placed]), 0.1 if self._reshaped else 0.3)
         return pictures.contiguous(memory_format=torch.channels_last), [truth for _, truth in placed]
 
     def _place(self, sample: Arrays) -> tuple[Tensor, Truth]:
         picture, boxes = to_batch(sample["picture"][None]), torch.tensor(sample["boxes"])
+        if self._reshaped and torch.rand(()) < 0.35:
+            picture, boxes = picture.transpose(2, 3), boxes[:, [1, 0, 3, 2]]
+        zooms = WIDE_LOG_ZOOM if self._reshaped else LOG_ZOOM
         size = torch.tensor([picture.shape[3], picture.shape[2]])
-        zoomed = (size * (uniform(1, *LOG_ZOOM) + uniform(2, -0.1, 0.1)).exp()).round().clamp(min=1)
+        zoomed = (size * (uniform(1, *zooms) + uniform(2, -0.1, 0.1)).exp()).round().clamp(min=1)
         slack = torch.tensor([self._width, self._height]) - zoomed
         left, top = (slack * torch.rand(2)).round().int().tolist()
         right, bottom = int(slack[0]) - left, int(slack[1]) - top

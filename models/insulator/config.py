@@ -44,3 +44,4 @@ class Modern(Detection):
     steps: int = 4800
     backbone: str = "resnet18.tv_in1k"
     rate: float = 2e-3
+    most_passes: int = 150

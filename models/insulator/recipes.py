@@ -47,7 +47,9 @@ def train_detector(
     run: Run,
 ) -> None:
     seed(run)
-    scenes, val = Scenes(Pack(inputs["train"])), Pack(inputs["val"])
+    pack, val = Pack(inputs["train"]), Pack(inputs["val"])
+    steps = min(config.steps, math.ceil(config.most_passes * len(pack) / config.batch))
+    scenes = Scenes(pack, reshaped=spec.recipe == "modern" and steps < config.steps)
     model = InsulatorPredictor(replace(spec, side=scenes.side), config.pretrained)
     pretrained = {config.backbone: weights_digest(model.network.pretrained_part)} if config.pretrained else {}
     optimizers = optimizers_for(place(model))
@@ -60,7 +62,7 @@ def train_detector(
     fit(
         run,
         out,
-        steps=min(config.steps, math.ceil(config.most_passes * len(scenes) / config.batch)),
+        steps=steps,
         networks=[model],
         optimizers=optimizers,
         step=step,
