@@ -2,14 +2,18 @@
 
 import logging
 import os
+import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Left alone, Ray tries a wrong address for a quarter of an hour.
+os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
+os.environ.setdefault("RAY_py_gcs_connect_timeout_s", "10")
 
 import ray
 from prefect import task
@@ -59,7 +63,9 @@ class Cluster(Runner):
     @cached_property
     def _tasks(self) -> RayTaskRunner[Any]:
         try:
-            ray.init(self._address, namespace="prefect", log_to_driver=False, logging_level=logging.ERROR)
+            # Ray puts the working folder on its nodes' import path, where a user's `tasks.py` would stand in for ours.
+            with tempfile.TemporaryDirectory() as empty, chdir(empty):
+                ray.init(self._address, namespace="prefect", log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise ServiceError(f"The Ray cluster that RAY_ADDRESS names does not answer: {error}") from None
         self._open.callback(ray.shutdown)

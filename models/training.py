@@ -77,7 +77,7 @@ def fit(
     """Call `step` so many times, write the loss curves to `out`, and leave the networks in eval mode.
 
     `networks` and `optimizers` are all the state that a checkpoint holds, so `step` may keep none of its own.
-    `judge` gives the validation score for `run.watch`, half-way through. A resumed run reports it again.
+    `judge` gives the validation score for `run.watch`, a quarter of the way through. A resumed run reports it again.
     """
     state = nn.ModuleList(networks).train()
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
@@ -95,7 +95,7 @@ def fit(
                 raise NotANumber(f"the {name} loss became {value} at step {index + 1}. Lower the learning rate.")
             if index % math.ceil(steps / CURVE_POINTS) == 0 or index == steps - 1:
                 curves.setdefault(name, []).append((index + 1, value))
-        if judge and run.watch and index == steps // 2:
+        if judge and run.watch and index == steps // 4:
             state.eval()
             with torch.no_grad():
                 curves[VALIDATION] = [(index + 1, judge())]

@@ -176,6 +176,16 @@ def test_a_wrong_call_says_what_is_wrong(ingested, arguments, says):
     assert says in ingested.refused(2, *arguments)
 
 
+def test_runs_follow_a_workspace_to_a_shared_mlflow_that_no_other_may_use(trained, _ingested, tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/shared.db")
+    trained.approve(1)
+    shared = MlflowClient(uri, uri)
+    assert shared.get_run(shared.get_model_version_by_alias("tiny", "champion").run_id).data.metrics["test_accuracy"]
+    assert "tiny 1 is not in this ledger" in _ingested.copy(tmp_path / "other").refused(2, "retrain")
+
+
 def test_mlflow_going_away_loses_no_finished_stage(prefect, ingested, monkeypatch):
     with socket.socket() as closed, monkeypatch.context() as patch:
         closed.bind(("127.0.0.1", 0))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tasks.errors import Refused
-from tasks.intake.data_set import is_checked_out
+from tasks.intake.checkout import is_checked_out
 from tasks.intake.samples import Sample
 from tasks.progress import each
 from tasks.promotion.records import DataChange

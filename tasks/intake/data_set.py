@@ -10,8 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from models.folders import file_digest
-from tasks.errors import Refused, ServiceError
+from tasks.errors import ServiceError
 from tasks.intake.manifest import (
     MANIFEST,
     POSITIONS,
@@ -33,8 +32,6 @@ from tasks.workspace import GRAPH, POINTER, RUN, TUNED, Workspace
 
 JOURNAL = "changing.json"
 REMOVED = "removed"
-
-
 _decoded = lru_cache(maxsize=1)(decode_manifest)
 
 
@@ -85,38 +82,6 @@ def settle(workspace: Workspace) -> None:
             (workspace.root / POINTER).unlink(missing_ok=True)
     shutil.rmtree(removed, ignore_errors=True)
     journal_file.unlink()
-
-
-def is_checked_out(workspace: Workspace, family: str, data: DataChange) -> bool:
-    manifest = workspace.data(family) / MANIFEST
-    return manifest.exists() and file_digest(manifest) == data.manifest
-
-
-def check_out(workspace: Workspace) -> None:
-    """Make `data/` the version that the ledger names. Files that were put there by hand stay."""
-    history = History.of(workspace)
-    if not (changes := history.recorded(DataChange)):
-        return
-    standing = [family for family in history.families.values() if family.data]
-    behind = [family for family in standing if not is_checked_out(workspace, family.name, family.data[-1].record)]
-    cached = cache.cached_files(workspace, changes[-1].record.data_version) if behind else {}
-    for family in behind:
-        folder, data = workspace.data(family.name), family.data[-1].record
-        files = {folder.parent / name: file for name, file in cached.items() if name.startswith(f"{family.name}/")}
-        missing = [(file, path) for path, file in files.items() if path.parent != folder and not path.exists()]
-        workspace.shelf.fetch(file for file, _ in missing)
-        if lost := [path for file, path in missing if not file.exists()] or ([] if files else [folder]):
-            raise Refused(f"{lost[0]} is neither in DVC's cache nor on its remote. Restore it from a backup.")
-        list(
-            each("Checking out photos", lambda pair: write_whole(pair[1], pair[0].read_bytes(), lasting=False), missing)
-        )
-        held = file_digest(folder / MANIFEST) if (folder / MANIFEST).exists() else ""
-        for old in [entry.record for entry in family.data if entry.record.manifest == held][:1]:
-            for path in {folder / name for name in files_of(samples_of(workspace, old))} - files.keys():
-                path.unlink(missing_ok=True)
-        write_whole(folder / POSITIONS, workspace.store.get(data.positions))
-        write_whole(folder / MANIFEST, workspace.store.get(data.manifest))
-    repository.point_at(workspace, changes[-1].record.data_version)
 
 
 def publish(

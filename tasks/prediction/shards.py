@@ -8,15 +8,15 @@ from tasks.errands import Errand, Runner
 from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels, Claims
 from tasks.intake.photos import Photo, PhotoError, decode
-from tasks.progress import bar
+from tasks.progress import WORKERS, bar
 
 Result = TypeVar("Result")
 MOST_PHOTOS = 256
 MOST_BYTES = 2**25
 HANDFUL = 32
 HANDFUL_BYTES = 2**18
-LANES = 2
-"""Photos that are worked on at once: while the network has one, the other is decoded or written."""
+LANES = max(WORKERS // 2, 2)
+"""Photos that are worked on at once: while the network has one, another is decoded or written."""
 
 
 @dataclass(frozen=True)

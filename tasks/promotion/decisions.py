@@ -88,7 +88,7 @@ def _record(
 
     try:
         mirror(workspace, since=entry.number)
-    except ServiceError as error:
+    except (ServiceError, UsageError) as error:
         say(f"The decision stands, but MLflow does not show it until the next command that writes. {error}")
     return entry
 

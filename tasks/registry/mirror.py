@@ -2,7 +2,7 @@
 
 from mlflow import MlflowClient
 
-from tasks.errors import ServiceError
+from tasks.errors import UsageError
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.ledger import Ledger
 from tasks.promotion.records import MirrorRepair
@@ -62,7 +62,10 @@ def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, 
     ours = {version.model.mlflow_run for version in history.versions.values()}
     for entry in registered.versions.values():
         if entry.run_id and entry.run_id not in ours and first_id(client.get_run(entry.run_id)) not in ours:
-            raise ServiceError(f"MLflow's {history.name} mirrors another workspace. Each needs an MLflow of its own.")
+            raise UsageError(
+                f"MLflow's {history.name} {entry.version} is not in this ledger. "
+                "Each workspace needs an MLflow of its own. After a restore, delete the later versions there."
+            )
     if not registered.exists:
         client.create_registered_model(history.name, description="A mirror of Linewarden's ledger. Decide there.")
     for number, version in history.versions.items():

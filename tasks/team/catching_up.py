@@ -1,6 +1,7 @@
 """Brings a clone to where the ledger stands, before it changes data or trains."""
 
-from tasks.intake.data_set import check_out, settle
+from tasks.intake.checkout import check_out
+from tasks.intake.data_set import settle
 from tasks.intake.erasure import erase_copies
 from tasks.promotion.history import History
 from tasks.promotion.records import DataChange

@@ -16,6 +16,8 @@ from tasks.stages.graph import node
 from tasks.stages.plan import StagePlan
 from tasks.stages.running import stage_key, train
 
+GOING_ON = 33
+"""A trial is pruned unless its early score is among this percentage of the complete trials' best."""
 KEPT = "kept"
 """The input that holds the stages of earlier trials."""
 
@@ -23,7 +25,7 @@ KEPT = "kept"
 @dataclass(frozen=True)
 class Outcome:
     scores: dict[int, float]
-    """On validation data, half-way through each stage."""
+    """On validation data, part-way through each stage."""
     model: str = ""
     """Its folder's name among the kept stages."""
     stop: str = ""
@@ -38,7 +40,9 @@ def run_trial(
     out: Path,
 ) -> Outcome:
     """Stages are kept by their settings and inputs, so trials that share an α share a GAN. It needs no database."""
-    earlier = optuna.create_study(direction="maximize", pruner=optuna.pruners.MedianPruner(n_startup_trials=2))
+    earlier = optuna.create_study(
+        direction="maximize", pruner=optuna.pruners.PercentilePruner(GOING_ON, n_startup_trials=2)
+    )
     earlier.add_trials(complete)
     trial, made, scores = earlier.ask(), dict(inputs), dict[int, float]()
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tasks.errors import UsageError
-from tasks.intake.data_set import check_out
+from tasks.intake.checkout import check_out
 from tasks.progress import each
 from tasks.promotion.ledger import Ledger
 from tasks.store import aside

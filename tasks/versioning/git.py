@@ -67,7 +67,7 @@ class Git:
     def share_with(self, address: str) -> None:
         """Make an empty repository the remote."""
         if self._run("ls-remote", "--heads", "--", address):
-            raise UsageError(f"The git repository {address} is not empty. To join its team, clone it.")
+            raise UsageError("The team's git repository is not empty. To join its team, clone it.")
         self._run("branch", "-M", BRANCH)
         self._run("remote", "add", "--", "origin", address)
 

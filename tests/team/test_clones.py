@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,11 +12,19 @@ import zipfile
 import httpx
 import pytest
 
+from tasks.survey.sample import render
 from tests.drawing import patches
 from tests.servers import Room
 from tests.sites import ENGINEER, REVIEWER, THIRD, Site
 
 pytestmark = pytest.mark.servers
+KILLED_INGEST = """
+import os, sys
+from linewarden.cli import main
+from tasks.versioning import cache
+cache.send_folder = lambda *_: os.kill(os.getpid(), 9)
+main(["ingest", "tiny", sys.argv[1]])
+"""
 HOLDING = """
 from pathlib import Path
 from tasks.workspace import Workspace
@@ -194,6 +203,27 @@ def test_an_audit_reads_the_servers_and_not_its_own_copies(trained, room, delive
             room.storage.pipe(name, b"other")
     faults = one.run("audit", "verify").value["faults"]
     assert ["tiny 1: The model" in faults[0], "(red/0.png) was altered" in faults[1]] == [True, True]
+
+
+def test_an_ingest_that_was_killed_is_undone_though_a_teammate_came_between(trained, room, tmp_path):
+    one, other = moved(trained, room), room.clone("other")
+    lost = patches(tmp_path / "lost", 1, seed=1)
+    assert one.shell(sys.executable, "-c", KILLED_INGEST, lost, check=False).returncode == -signal.SIGKILL
+    other("ingest", "tiny", patches(tmp_path / "kept", 1, seed=2))
+    one("ingest", "tiny", patches(tmp_path / "later", 1, seed=3))
+    assert {path.parent.name for path in one.root.glob("data/tiny/batches/*/*.png")} == {"first", "kept", "later"}
+    assert room.clone("auditor")("audit", "verify")["checked"]["photos"] == 44
+
+
+def test_a_restorers_pictures_reach_a_reviewers_clone(trained, room, tmp_path):
+    one = moved(trained, room)
+    one("ingest", "raindrop", render("raindrop", tmp_path / "pairs", 8))
+    one.refused(4, "retrain", "raindrop", "--preset", "smoke", "--recipe", "modern")
+    pages = [tmp_path / f"{name}.html" for name in ("near", "far")]
+    for site, page in zip((one, room.clone("reviewer")), pages, strict=True):
+        site("review", "raindrop", "--out", page)
+    near, far = (re.findall(r"data:image/jpeg[^\"]+", page.read_text()) for page in pages)
+    assert (far, len(far) >= 2) == (near, True)
 
 
 @pytest.mark.parametrize("variable", ["PGPASSWORD", "AWS_SECRET_ACCESS_KEY"])

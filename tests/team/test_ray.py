@@ -91,6 +91,7 @@ def test_no_trial_is_lost_or_doubled_when_a_node_dies(ingested, nodes, tmp_path)
 
 
 def test_no_photo_is_lost_or_doubled_when_a_node_dies(trained, nodes, tmp_path):
+    write(trained.root / "tasks.py", "raise SystemExit('a module of the user was imported')")
     write((photos := patches(tmp_path / "photos", 600)) / "red/cut.png", b"\x89PNG")
     nodes.add("lasting", num_cpus=1)
     doomed = nodes.add("doomed", num_cpus=1)
