@@ -88,10 +88,12 @@ def training_and_rest(run):
 
 
 # Prefect makes its database in the first.
+(work / "prefect").mkdir(parents=True)
 empty = [
     timed(
         [sys.executable, "-c", EMPTY_FLOW],
         PREFECT_HOME=str(work / "prefect"),
+        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
         DO_NOT_TRACK="1",
         PREFECT_SERVER_ANALYTICS_ENABLED="false",
     )

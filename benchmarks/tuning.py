@@ -69,6 +69,7 @@ def plain():
 
 results = {}
 for name, work in (("linewarden", ours), ("optuna", plain)):
-    start = time.perf_counter()
-    results[name] = work() | {"seconds": round(time.perf_counter() - start, 1)}
+    start, used = time.perf_counter(), time.process_time()
+    results[name] = work()
+    results[name] |= {"seconds": round(time.perf_counter() - start), "cpu_seconds": round(time.process_time() - used)}
 save(arguments.results, "tuning", {"trials": arguments.trials, **results})

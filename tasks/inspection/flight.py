@@ -116,7 +116,8 @@ def inspect_shard(
     inputs: Mapping[str, Path],
     out: Path,
 ) -> list[Inspected]:
-    champions = Champions(models, {name: live_model(family_named(name), inputs, job) for name in models}, faults)
+    live = {name: live_model(family_named(name), inputs, job, min(LANES, len(shots))) for name in models}
+    champions = Champions(models, live, faults)
     return list(ahead(lambda item: _inspected(champions, *item, out), zip(shots, stamps, strict=True), threads=LANES))
 
 

@@ -53,7 +53,8 @@ def predict_shard(
     family_name: str, job: str, shots: list[Shot], inputs: Mapping[str, Path], out: Path
 ) -> list[Values | Skipped]:
     family = family_named(family_name)
-    model = live_model(family, inputs, job)
+    parts = list(handfuls(shots))
+    model = live_model(family, inputs, job, min(LANES, len(parts)))
 
     def read(shot: Shot) -> Shown:
         try:
@@ -73,7 +74,7 @@ def predict_shard(
                 results.append({"path": name, "sha256": sha256, **family.record(photo, boxes, answers, name, out)})
         return results
 
-    return [result for results in ahead(predict_handful, handfuls(shots), threads=LANES) for result in results]
+    return [result for results in ahead(predict_handful, parts, threads=LANES) for result in results]
 
 
 def predict(

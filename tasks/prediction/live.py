@@ -26,18 +26,18 @@ def live_files(store: Store, version: Version, graph: str | None = None) -> dict
     return files
 
 
-def _load(family: Family, folder: Path, file: Path | None) -> Model:
+def _load(family: Family, folder: Path, file: Path | None, lanes: int) -> Model:
     if (
         file
         and not has_gpu()
-        and (graph := Graph(file.read_bytes(), family, read_card(folder)["spec"])).repeats_probe()
+        and (graph := Graph(file.read_bytes(), family, read_card(folder)["spec"], lanes)).repeats_probe()
     ):
         return graph
     return load_predictor(family, folder)
 
 
-def live_model(family: Family, files: Mapping[str, Path], job: str = "") -> Model:
+def live_model(family: Family, files: Mapping[str, Path], job: str = "", lanes: int = 1) -> Model:
     """Loaded once for all the shards of a `job`, though each may bring the files in another folder."""
     if not job or _loaded.get(family.name, ("",))[0] != job:
-        _loaded[family.name] = job, _load(family, files[family.name], files.get(GRAPH.format(family.name)))
+        _loaded[family.name] = job, _load(family, files[family.name], files.get(GRAPH.format(family.name)), lanes)
     return _loaded[family.name][1]

@@ -31,9 +31,12 @@ onnxruntime.disable_telemetry_events()
 
 
 class Graph:
-    def __init__(self, content: bytes, family: Family, spec: dict[str, Any]) -> None:
+    def __init__(self, content: bytes, family: Family, spec: dict[str, Any], lanes: int = 1) -> None:
+        """`lanes` threads will call it at once. They share the cores out, which beats all using all."""
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+        given = os.environ.get("OMP_NUM_THREADS", "")
+        cores = int(given) if given.isdecimal() else len(os.sched_getaffinity(0))
+        options.intra_op_num_threads = max(cores // lanes, 1)
         # Idle threads would spin on the cores that decode the next photos.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
