@@ -60,7 +60,7 @@ def test_equal_names_from_two_flights_never_collide(ingested, tmp_path):
 
 @pytest.mark.parametrize(
     ("owner", "step", "photos"),
-    [("versioning", "add_data", 40), ("Ledger", "append", 40), ("Ledger", "commit_head", 44)],
+    [("repository", "add_data", 40), ("Ledger", "append", 40), ("Ledger", "commit_head", 44)],
 )
 def test_a_killed_ingest_leaves_a_whole_version(ingested, delivery, tmp_path, owner, step, photos):
     more = patches(tmp_path / "more", 2, seed=1)
