@@ -97,7 +97,7 @@ def restore(source: Path, target: Path, servers: Path | None = None) -> Workspac
     with _building(target, servers) as root:
         Git(root).clone(source.resolve() / HISTORY)
         _copy("Restoring", _tree(source, root, (PARAMS, GATES, ".linewarden", CACHE)))
-        if (root / TEAM).exists():
+        if was_team := (root / TEAM).exists():
             # A restored copy never touches the team that it came from.
             Git(root).remove([TEAM, DEPLOYMENTS], "Leave the team's servers", Git(root).identity())
         workspace = Workspace.open(root)
@@ -107,7 +107,8 @@ def restore(source: Path, target: Path, servers: Path | None = None) -> Workspac
         if not servers:
             from tasks.registry.mirror import mirror
 
-            mirror(workspace)
+            # A team's backup has its runs but no registry, so building that is no repair.
+            mirror(workspace, since=1 if was_team else None)
     return Workspace.open(root)
 
 
