@@ -16,7 +16,7 @@ from tasks.family import Family
 from tasks.retraining import Candidate, Failure, Retrained, candidate
 from tasks.stages.plan import params_of, recipe_stages, tuned_stages
 from tasks.stages.running import StageRun
-from tasks.stages.unchanged import remember, standing_outcome
+from tasks.stages.unchanged import given, remember, standing_outcome
 from tasks.workspace import Workspace
 
 
@@ -62,11 +62,13 @@ def retrain(root: Path, actor: str, families: list[str], flags: dict[str, Any]) 
     workspace, result = Workspace(root, actor), Retrained(models=[], failures=[])
     with workspace.working(), errand_runner() as runner:
         uncommitted = steps.begin(workspace, families, flags)
+        seen = {name: given(workspace, family_named(name)) for name in families}
         for name in families:
             try:
                 result.models.append(retrain_family(workspace, family_named(name), uncommitted, runner))
             except LinewardenError as error:
                 result.failures.append(Failure(family=name, error=str(error), status=error.status))
         for model in result.models:
-            remember(workspace, family_named(model.family), model.version, [stage.name for stage in model.stages])
+            stages = [stage.name for stage in model.stages]
+            remember(workspace, family_named(model.family), seen[model.family], model.version, stages)
     return result

@@ -51,6 +51,13 @@ def test_a_retrain_that_saw_nothing_new_notices_each_kind_of_change(trained):
     assert "1 files are missing" in trained.refused(3, "retrain")
 
 
+def test_a_setting_changed_during_a_retrain_counts_in_the_next(prefect, ingested, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("tasks.retraining._log_report", lambda *_: ingested.edit("params.yaml", "seed: 0", "seed: 5"))
+        ingested("retrain")
+    assert ingested("retrain")["models"][0]["version"] == 2
+
+
 def test_a_new_policy_only_gates_again(trained):
     trained.edit("gates.yaml", "least_samples: 4,", "least_samples: 400,")
     done = trained.run("retrain")
