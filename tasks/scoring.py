@@ -102,9 +102,10 @@ def score_split(
 ) -> list[Row]:
     """Rows are kept, so that a retrain with nothing new loads no network. Tests also leave previews."""
     scored = [(sample.sha256, sample.teaching, sample.group, sample.slices, sample.batch) for sample in samples]
-    kept = workspace.state / "scores" / value_digest([model_digest(model), handling_digest(family), scored])
+    name = model_digest(model)
+    kept = workspace.state / "scores" / value_digest([name, handling_digest(family), scored])
     if not kept.exists():
-        folder, name = test_photos or workspace.data(family.name), model_digest(model)
+        folder = test_photos or workspace.data(family.name)
         rows = score_samples(family, model, samples, folder, workspace if test_photos else None)
         workspace.shelf.send(filter(Path.exists, (preview_path(workspace, sample.sha256, name) for sample in samples)))
         write_whole(kept, encode_rows(rows))
