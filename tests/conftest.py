@@ -14,7 +14,8 @@ from tests.sites import Site, new_site
 
 for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
-os.environ["PYTHONPATH"] = str(Path(__file__).with_name("plugin"))
+# Child processes run this checkout's code, wherever the package was installed from.
+os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), str(Path(__file__).with_name("plugin"))])
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
