@@ -6,6 +6,8 @@ vars:
 stages:
   plan:
     cmd: linewarden stage plan
+    # The plan holds a digest of the installed code, whose changes DVC cannot see.
+    always_changed: true
     deps: [params.yaml, run.yaml, tuned.yaml]
     outs:
       - plan.yaml: {cache: false}

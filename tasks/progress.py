@@ -20,6 +20,8 @@ LOG_SECONDS = 30
 WORKERS = min(os.cpu_count() or 1, 8)
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+# Without a handler, Python would print each warning a second time.
+logging.getLogger("linewarden").addHandler(logging.NullHandler())
 
 
 def harmless(text: str) -> str:
@@ -31,6 +33,12 @@ def say(text: str) -> None:
     """Also into the log of the Prefect run, if there is one."""
     console.print(harmless(text), soft_wrap=True)
     logging.getLogger("linewarden").info("%s", harmless(text))
+
+
+def warn(text: str) -> None:
+    """For a command that did its work, while something that follows from it is still to be done."""
+    console.print(f"Warning: {harmless(text)}", style="yellow", soft_wrap=True)
+    logging.getLogger("linewarden").warning("%s", harmless(text))
 
 
 @contextmanager

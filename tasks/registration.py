@@ -104,7 +104,8 @@ def register(
     Returns the version, and whether it is new.
     """
     best = max(recipes, key=lambda trained: rank(family, trained.metrics))
-    history, digest = History.of(workspace)[family.name], model_digest(best.folder)
+    history_now = History.of(workspace)
+    history, digest = history_now[family.name], model_digest(best.folder)
     cache.send_stages(workspace)
     workspace.commit([PARAMS, GRAPH, RUN, TUNED, PLAN, LOCK], f"Retrain {family.name}")
     for number, version in history.versions.items():
@@ -133,7 +134,7 @@ def register(
         kinds=tuple(sorted(kind for kind, count in kinds.items() if count >= LEAST_KIND_SHARE * len(training))),
         photo_side=round(median(max(sample.width, sample.height) for sample in training)),
         data_entry=data.number,
-        data_version=repository.data_version(workspace),
+        data_version=history_now.recorded(DataChange)[-1].record.data_version,
         commit=commit,
         uncommitted=tuple(uncommitted),
         authors=tuple(sorted({workspace.actor} | changers(workspace, PARAMS, family.name, since))),

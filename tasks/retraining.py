@@ -7,13 +7,14 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tasks.audit.restoring import photos_at
-from tasks.errors import DataError, UsageError
+from tasks.errors import DataError, ServiceError, UsageError
 from tasks.families import family_named, family_names
 from tasks.family import Family
 from tasks.figures import draw_figures, draw_worst
 from tasks.intake.data_set import samples_of
 from tasks.intake.manifest import in_split
-from tasks.progress import busy
+from tasks.intake.unchecked import unchecked_entries
+from tasks.progress import busy, warn
 from tasks.promotion.decisions import what_moved
 from tasks.promotion.gating import gate_version
 from tasks.promotion.history import History
@@ -102,14 +103,20 @@ def _log_report(workspace: Workspace, family: Family, report: GateReport) -> Non
 
 
 def gate(workspace: Workspace, family: Family, number: int) -> None:
-    """Gate a version, and show the result in MLflow."""
+    """Gate a version, and show the result in MLflow. The report counts even if MLflow cannot be reached."""
+    if unchecked_entries(History.of(workspace)[family.name]):
+        with workspace.working():
+            catch_up(workspace)
     with busy(f"{family.name} {number}: gating"):
         entry = gate_version(workspace, family, number)
 
         from tasks.registry.mirror import mirror
 
-        mirror(workspace, since=entry.number)
-        _log_report(workspace, family, entry.record)
+        try:
+            mirror(workspace, since=entry.number)
+            _log_report(workspace, family, entry.record)
+        except (ServiceError, OSError) as error:
+            warn(f"The gate report stands, but MLflow lacks it. `linewarden gate` makes a new one. {error}")
 
 
 def gate_if_due(workspace: Workspace, family: Family, number: int) -> bool:
@@ -121,7 +128,7 @@ def gate_if_due(workspace: Workspace, family: Family, number: int) -> bool:
     history = History.of(workspace)[family.name]
     version = history.version(number)
     void = not version.report or bool(what_moved(history, version.report, load_policy(workspace.root)))
-    due = version.state == "superseded" or (void and version.state not in ("rejected", "rolled back"))
+    due = version.state == "superseded" or (void and not version.turned_down)
     if due:
         gate(workspace, family, number)
     else:

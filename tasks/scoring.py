@@ -12,14 +12,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 import numpy as np
 
 from models.folders import ModelError, model_digest
-from tasks.code import handling_digest
 from tasks.errors import Refused
 from tasks.family import Family, Values
 from tasks.intake.samples import Sample
 from tasks.names import fold
 from tasks.progress import each
 from tasks.promotion.records import Metrics
-from tasks.store import value_digest, write_whole
 from tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -100,16 +98,17 @@ def decode_rows(content: bytes) -> list[Row]:
 def score_split(
     workspace: Workspace, family: Family, model: Path, samples: Sequence[Sample], test_photos: Path | None = None
 ) -> list[Row]:
-    """Rows are kept, so that a retrain with nothing new loads no network. Tests also leave previews."""
-    scored = [(sample.sha256, sample.teaching, sample.group, sample.slices, sample.batch) for sample in samples]
+    """Run the model on the samples. Scores are never cached, since a file that anyone can edit would then gate.
+
+    With `test_photos`, the folder that holds them, it also leaves previews for the reviewer.
+    """
+    if not test_photos:
+        return score_samples(family, model, samples, workspace.data(family.name))
+    rows = score_samples(family, model, samples, test_photos, workspace)
     name = model_digest(model)
-    kept = workspace.state / "scores" / value_digest([name, handling_digest(family), scored])
-    if not kept.exists():
-        folder = test_photos or workspace.data(family.name)
-        rows = score_samples(family, model, samples, folder, workspace if test_photos else None)
-        workspace.shelf.send(filter(Path.exists, (preview_path(workspace, sample.sha256, name) for sample in samples)))
-        write_whole(kept, encode_rows(rows))
-    return decode_rows(kept.read_bytes())
+    workspace.shelf.send(filter(Path.exists, (preview_path(workspace, sample.sha256, name) for sample in samples)))
+    # As they will be read back, so that a gate and a later audit compute from the same values.
+    return decode_rows(encode_rows(rows))
 
 
 def finite(value: float) -> float | None:

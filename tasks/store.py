@@ -1,16 +1,20 @@
 """Files that never change, kept by their SHA-256: manifests, reports, score rows and models."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from models.folders import CARD, WEIGHTS, model_digest
 from tasks.errors import Refused
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def digest(content: bytes) -> str:
@@ -31,11 +35,22 @@ def aside(path: Path) -> Path:
     return path.with_name(f"._{uuid.uuid4().hex}")
 
 
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Has a full disk name `path`. Left alone, the error names no file, a temporary one, or a copy's source."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
 def write_whole(path: Path, content: bytes, *, lasting: bool = True) -> None:
     """After a kill the file holds its old content or its new, never a part; if `lasting`, after a power cut too."""
     unfinished = aside(path)
     try:
-        with unfinished.open("wb") as file:
+        with writing_to(path), unfinished.open("wb") as file:
             file.write(content)
             if lasting:
                 file.flush()
@@ -64,7 +79,7 @@ class Shelf:
         """Those that are not here yet, as far as the shelf has them."""
 
     def drop(self, paths: Iterable[Path]) -> None:
-        return
+        """Destroy these files or folders, with any older versions that the storage keeps."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +89,7 @@ class Store:
 
     def put(self, content: bytes) -> str:
         name = digest(content)
-        if not (self.folder / name).exists():
+        if not (self.folder / name).exists() or (self.folder / name).read_bytes() != content:
             write_whole(self.folder / name, content)
         self.shelf.send([self.folder / name])
         return name
@@ -84,6 +99,11 @@ class Store:
         if not path.exists() or digest(content := path.read_bytes()) != name:
             raise Refused(f"{path} is missing or was altered: it does not match the digest that the ledger holds.")
         return content
+
+    def erase(self, name: str) -> None:
+        """Destroy a file here and on the team's storage. One that is gone already is no error."""
+        self.shelf.drop([self.folder / name])
+        (self.folder / name).unlink(missing_ok=True)
 
     def put_model(self, source: Path) -> str:
         name = model_digest(source)

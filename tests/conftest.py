@@ -10,6 +10,7 @@ import pytest
 
 from flows.server import prefect_server
 from tests.drawing import patches
+from tests.releases import RELEASES, Release
 from tests.sites import Site, new_site
 
 for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
@@ -89,3 +90,25 @@ def new_key(tmp_path):
         return tmp_path / name, tmp_path / f"{name}.pub"
 
     return make
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release.unpack(RELEASES[-1], tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture
+def mount(tmp_path):
+    """Mounts a small empty disk, or a folder read-only."""
+    mounted = []
+
+    def make(name, *arguments):
+        (tmp_path / name).mkdir()
+        if subprocess.run(["mount", *map(str, arguments), tmp_path / name], capture_output=True).returncode:
+            pytest.skip("Mounting needs root.")
+        mounted.append(tmp_path / name)
+        return tmp_path / name
+
+    yield make
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)

@@ -1,6 +1,7 @@
 """A team's room on the servers that `.ci/servers` started."""
 
 import os
+import shutil
 import subprocess
 import uuid
 from dataclasses import dataclass
@@ -69,3 +70,10 @@ class Room:
     def clone(self, name):
         subprocess.run(["git", "clone", "--quiet", self.folder / "origin.git", self.folder / name], check=True)
         return Site(self.folder / name)
+
+
+def moved(site, room):
+    site("backup", room.folder / "backup")
+    site("restore", room.folder / "backup", room.folder / "first", "--team", room.file)
+    shutil.rmtree(site.root)
+    return Site(room.folder / "first")

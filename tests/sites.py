@@ -68,6 +68,9 @@ class Site:
     def copy(self, target):
         return Site(Path(shutil.copytree(self.root, target)))
 
+    def git(self, *arguments, actor=ENGINEER):
+        return self.shell("git", "-c", "user.name=x", "-c", f"user.email={actor}", *arguments, actor=actor).stdout
+
     def files(self):
         paths = (path for path in self.root.rglob("*") if path.is_file() and path.suffix != ".lock")
         return {path: path.read_bytes() for path in paths if path.name != "index"}

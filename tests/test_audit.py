@@ -1,11 +1,13 @@
 import os
+import shutil
 import sqlite3
 from contextlib import closing
+from typing import ClassVar
 
 import pytest
 
 from tasks.promotion.ledger import Ledger
-from tasks.promotion.records import Decision
+from tasks.promotion.records import Decision, MirrorRepair, Value
 from tasks.workspace import Workspace
 from tests.drawing import patches, write
 from tests.sites import ENGINEER, REVIEWER
@@ -92,3 +94,73 @@ def test_a_photo_is_traced_by_content_and_versions_are_compared(contested, deliv
     ]
     assert {use["version"] for use in contested("lineage", "--photo", "first")["uses"]} == {1, 2, 3}
     assert contested("audit", "verify")["faults"] == []
+
+
+def test_an_audit_whose_git_fails_is_never_consistent(contested):
+    cut_and_wind_back(contested)
+    write(contested.root / ".git/config", "[broken")
+    assert "git log failed" in contested.refused(6, "audit", "verify")
+
+
+def test_an_audit_with_no_git_history_says_so(contested):
+    shutil.rmtree(contested.root / ".git")
+    contested.git("init")
+    assert "Git has no history of ledger.head" in contested.run("audit", "verify").value["faults"][0]
+
+
+@pytest.fixture
+def foreign(contested):
+    """It belongs to another user of this host, and is set up for their group."""
+    if os.geteuid():
+        pytest.skip("Giving a folder away needs root.")
+    contested.shell("chown", "-R", "4000:4000", ".")
+    contested.shell("chmod", "-R", "g+rwXs", ".")
+    return contested
+
+
+def test_a_second_person_on_the_host_can_audit_and_approve(foreign):
+    foreign.shell("linewarden", "approve", "tiny", 2, "--reason", "fine", actor=REVIEWER)
+    assert foreign.shell("git", "-c", "safe.directory=*", "log", "-1", "--format=%s").stdout == "Approve tiny 2\n"
+    written = [path for path in foreign.files() if not path.stat().st_uid and "objects" not in path.parts]
+    assert {path.stat().st_mode & 0o060 for path in written} == {0o060}
+    assert foreign("audit", "verify")["verdict"] == "consistent"
+    sql(foreign, "DELETE FROM entries WHERE number = 8")
+    (foreign.root / "ledger.head").unlink()
+    assert "names entry 8" in foreign.run("audit", "verify").value["faults"][0]
+
+
+def test_another_persons_repository_starts_no_program_of_theirs(foreign, tmp_path):
+    foreign.git("config", "--file", ".git/config", "core.fsmonitor", f"touch {tmp_path}/ran")
+    assert "safe.directory" in foreign.refused(6, "audit", "verify")
+    foreign.approve(2)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_self_approval_shows_the_policy_that_allowed_it(trained):
+    trained.edit("gates.yaml", "self_approval: false", "self_approval: true")
+    trained.approve(1, actor=ENGINEER)
+    assert "self_approval: true" in trained.git("show", "HEAD:gates.yaml")
+    trained.edit("gates.yaml", "self_approval: true", "self_approval: false")
+    assert "allowed that then, and forbids it now" in trained("audit", "verify")["notes"][-1]
+    trained.git("reset", "--hard", "HEAD~2")
+    assert "taken out of git's history" in trained.run("audit", "verify").value["faults"][0]
+
+
+def test_a_self_approval_that_was_never_committed_is_a_fault_once_taken_back(release, trained):
+    trained.edit("gates.yaml", "self_approval: false", "self_approval: true")
+    release.run(trained, ("approve", "tiny", 1, "--reason", "mine"))
+    assert trained("audit", "verify")["faults"] == []
+    trained.git("checkout", "gates.yaml")
+    assert "which the committed gates.yaml forbade" in trained.run("audit", "verify").value["faults"][0]
+
+
+class FromTheFuture(Value):
+    kind: ClassVar[str] = "finding"
+    format: int = 2
+
+
+@pytest.mark.parametrize("record", [FromTheFuture(), MirrorRepair(format=2, found=())])
+def test_an_entry_of_a_newer_format_asks_for_an_upgrade(contested, record):
+    Ledger(contested.workspace).append("tiny", lambda _: record)
+    for command in (("status",), ("audit", "verify"), ("rollback", "tiny", "--to", "none", "--reason", "faulty")):
+        assert "entry 8 was written by a newer Linewarden. Upgrade" in contested.refused(2, *command)

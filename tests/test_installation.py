@@ -1,44 +1,14 @@
 """What a user meets round the commands: upgrades, the network, and the shell."""
 
-import io
 import os
-import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from tests.drawing import write
+from tests.releases import RELEASES, ROOT, Release
 from tests.sites import REVIEWER, TINY_POLICY, Site
-
-ROOT = Path(__file__).parents[1]
-RELEASES = ["72cfa49"]
-FIRST_WEEK = """
-import os, sys
-from linewarden import cli
-assert "release" in cli.__file__
-delivery, policy, reviewer = sys.argv[1:]
-
-def run(*words):
-    try:
-        cli.main(words)
-    except SystemExit as stop:
-        assert not stop.code, words
-
-run("init", "site")
-os.chdir("site")
-with open("gates.yaml", "a") as gates:
-    gates.write(policy)
-run("ingest", "tiny", delivery)
-run("retrain", "--trials", "2")
-run("schedule", "set", "--watch", "--notify", "slack-webhook/ops")
-os.environ["GIT_AUTHOR_EMAIL"] = reviewer
-run("approve", "tiny", "1", "--reason", "fine")
-run("predict", "tiny", delivery, "--out", "../then")
-run("audit", "export", "tiny", "1", "--out", "../bundle.zip")
-run("backup", "../backup")
-"""
 
 
 @pytest.fixture
@@ -65,21 +35,21 @@ def test_the_shell_completes(nowhere, typed, offered):
     assert offered in nowhere.shell("linewarden", _LINEWARDEN_COMPLETE="complete_bash", **words).stdout.split()
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path, release):
-    source = subprocess.run(["git", "-C", ROOT, "archive", release], capture_output=True)
-    if source.returncode:
-        pytest.skip("This checkout lacks the release's commit.")
-    with tarfile.open(fileobj=io.BytesIO(source.stdout)) as archive:
-        archive.extractall(tmp_path / "release", filter="data")
-    nowhere.shell(
-        sys.executable,
-        "-c",
-        FIRST_WEEK,
-        delivery,
-        TINY_POLICY,
-        REVIEWER,
-        PYTHONPATH=f"{tmp_path / 'release'}:{tmp_path / 'release/tests/plugin'}",
+@pytest.mark.parametrize("commit", RELEASES)
+def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path, commit):
+    Release.unpack(commit, tmp_path / "release").run(
+        nowhere,
+        ("init", "site"),
+        ("cd", "site"),
+        ("sh", f"echo '{TINY_POLICY}' >> gates.yaml"),
+        ("ingest", "tiny", delivery),
+        ("retrain", "--trials", 2),
+        ("schedule", "set", "--watch", "--notify", "slack-webhook/ops"),
+        ("as", REVIEWER),
+        ("approve", "tiny", 1, "--reason", "fine"),
+        ("predict", "tiny", delivery, "--out", "../then"),
+        ("audit", "export", "tiny", 1, "--out", "../bundle.zip"),
+        ("backup", "../backup"),
     )
 
     site = Site(tmp_path / "site")

@@ -21,7 +21,7 @@ def test_a_retrain_leaves_a_challenger_and_clean_repositories(trained):
     assert trained.standing == (None, 1)
     assert trained.aliases() == {"challenger": 1}
     assert trained.shell("git", "status", "--porcelain").stdout == ""
-    assert json.loads(trained.shell("dvc", "status", "--json").stdout) == {}
+    assert json.loads(trained.shell("dvc", "status", "--json").stdout) == {"plan": ["always changed"]}
 
 
 def test_dvc_repro_gives_the_same_weights(trained):

@@ -120,8 +120,11 @@ def withdraw(
     verdict = (
         f"{'Erased' if erase else 'Withdrew'} {len(photos)}. They were used by {' and '.join(live) or 'no live model'}."
     )
+    holders = withdrawal.families_holding(workspace, photos)
+    if holders:
+        verdict += f" The data of {' and '.join(holders)} still has some of them, until they are withdrawn there too."
     output.finish(
-        {"withdrawn": photos, "uses": touched},
+        {"withdrawn": photos, "uses": touched, "still_in": holders},
         lambda: show_uses(touched),
         f"{verdict} Next: `linewarden retrain {family}`.",
     )

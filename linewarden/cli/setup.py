@@ -60,6 +60,16 @@ def init(
     output.finish({"workspace": root}, None, f"Made a workspace in {root}. {advice}")
 
 
+@app.command(rich_help_panel="Upkeep")
+def retire(as_json: Json = False) -> None:
+    """Have this workspace refuse all further work, since a team's servers took over from it."""
+    from tasks.upkeep import retiring
+
+    workspace = here()
+    retiring.retire(workspace, "a team's servers")
+    output.finish({"workspace": workspace.root}, None, f"{workspace.root} takes no more data or decisions.")
+
+
 @app.command(rich_help_panel=PANEL)
 def sample(as_json: Json = False) -> None:
     """Render the synthetic sample survey into this workspace."""

@@ -20,7 +20,8 @@ from tasks.audit.chain import Audit, replay
 from tasks.audit.restoring import photo_reader
 from tasks.documents import DocumentError, read_text
 from tasks.errors import Refused, UsageError
-from tasks.intake.data_set import files_of, samples_of
+from tasks.intake.data_set import samples_of
+from tasks.intake.files import files_of
 from tasks.progress import bar
 from tasks.promotion import signatures
 from tasks.promotion.history import FamilyHistory, History, Version

@@ -1,14 +1,15 @@
 """Replays a ledger, checking its hashes, its signatures, and that each decision was one that could be made."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
 from tasks.errors import LinewardenError
 from tasks.promotion import signatures
 from tasks.promotion.history import History
-from tasks.promotion.ledger import Entries, chain_faults
-from tasks.promotion.records import Decision, ReviewerChange
+from tasks.promotion.ledger import Entries, Entry, chain_faults, require_readable
+from tasks.promotion.records import Decision, Record, ReviewerChange
 from tasks.promotion.reviewers import required_keys
 
 
@@ -31,16 +32,17 @@ def _decision_faults(history: History, family: str, actor: str, decision: Decisi
         yield "approves a version that was not the challenger"
     elif (decision.gate_report, decision.model_sha256) != (version.gates[-1].hash, version.model.model_sha256):
         yield "names another gate report or model than its version had"
-    elif actor in version.authors and not decision.self_approved:
+    elif actor in version.barred and not decision.self_approved:
         yield f"is an approval by {actor}, an author, and is not marked self-approved"
     elif not decision.awaits_more:
-        approvers = {actor, *(entry.actor for entry in version.approvals)}
+        approvers = {actor, *(entry.actor for entry in version.counted(history.keys))}
         if len(approvers) < version.gates[-1].record.policy["approvals"]:
             yield "promotes a version with fewer approvals than its policy asked for"
 
 
 def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:
-    history = History([])
+    sound: list[Entry[Record]] = []
+    history = History(sound)
     for entry in entries:
         try:
             record = entry.record
@@ -62,6 +64,7 @@ def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:
                 if record.self_approved:
                     notes.append(f"{entry.family} {record.version} is self-approved.")
             history.add(entry)
+            sound.append(entry)
         except (ValidationError, LookupError, AssertionError, LinewardenError):
             faults.append(f"Ledger entry {entry.number} makes no sense after those before it.")
     return history
@@ -70,6 +73,10 @@ def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:
 def replay(entries: Entries, head: str | None) -> tuple[History, Audit]:
     """`head` is the hash of an entry, perhaps after its number, that the auditor got another way."""
     faults, notes = chain_faults(entries, None), list[str]()
+    if not faults:
+        # An entry that cannot be parsed at all is reported below.
+        with suppress(ValidationError):
+            require_readable(entries)
     if head and head.split()[-1] not in {entry.hash for entry in entries}:
         faults.append(f"No entry has the hash that --head gives ({head}).")
     history = _fold(entries, faults, notes)

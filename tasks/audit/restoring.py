@@ -48,8 +48,8 @@ def restore_photos(workspace: Workspace, family: str, data: DataChange, samples:
 
 @contextmanager
 def photos_at(workspace: Workspace, family: str, data: DataChange, samples: Sequence[Sample]) -> Iterator[Path]:
-    """A data folder with these samples: the workspace's own, or a passing one in a clone that is behind."""
-    if not workspace.team or is_checked_out(workspace, family, data):
+    """A data folder with these samples: the workspace's own, or a temporary one where `data/` is at another version."""
+    if is_checked_out(workspace, family, data):
         yield workspace.data(family)
         return
     with tempfile.TemporaryDirectory() as scratch:

@@ -2,28 +2,25 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from tasks.audit.chain import Audit, replay
+from tasks.audit.commits import check_commits
 from tasks.errors import Refused
-from tasks.intake.data_set import files_of, samples_of
+from tasks.intake.checkout import photos_of
+from tasks.intake.data_set import JOURNAL, samples_of
+from tasks.intake.files import files_of
 from tasks.intake.manifest import MANIFEST
+from tasks.intake.unchecked import require_checked
 from tasks.progress import each
-from tasks.promotion.history import FamilyHistory
-from tasks.promotion.ledger import Entries, Ledger
+from tasks.promotion.history import FamilyHistory, History
+from tasks.promotion.ledger import Ledger
+from tasks.promotion.records import DataChange
 from tasks.registry.mirror import mirror_faults
 from tasks.store import Store, digest
 from tasks.team.shelf import RemoteShelf
-from tasks.versioning import cache
-from tasks.workspace import HEAD, Workspace
-
-
-def _head_faults(heads: list[str], entries: Entries) -> Iterator[str]:
-    """Every head that was ever committed must be in the chain, so that winding the file back hides nothing."""
-    known = {f"{entry.number} {entry.hash}" for entry in entries}
-    for head in sorted(set(heads) - known):
-        yield f"Git's history of {HEAD} names entry {head.split()[0]}, which the ledger lacks or holds in another form."
+from tasks.versioning import cache, repository
+from tasks.workspace import HEAD, POINTER, Workspace
 
 
 def _refusal(what: str, check: Callable[[str], object], name: str) -> Iterator[str]:
@@ -35,24 +32,43 @@ def _refusal(what: str, check: Callable[[str], object], name: str) -> Iterator[s
 
 def _stored_faults(store: Store, history: FamilyHistory) -> Iterator[str]:
     for entry in history.data:
-        for name in filter(None, (entry.record.manifest, entry.record.positions, entry.record.report)):
+        data = history.data_at(entry.number)
+        for name in filter(None, (data.manifest, data.positions, data.report)):
             yield from _refusal(f"The {history.name} data of entry {entry.number}", store.get, name)
     for number, version in history.versions.items():
         yield from _refusal(f"{history.name} {number}", store.model, version.model.model_sha256)
         for gate in version.gates:
-            yield from _refusal(f"The scores of {history.name} {number}", store.get, gate.record.rows)
+            rival = gate.record.comparison
+            for rows in (gate.record.rows, rival.rows) if rival else (gate.record.rows,):
+                yield from _refusal(f"The scores of {history.name} {number}", store.get, rows)
         for graph in filter(None, {gate.record.graph for gate in version.gates}):
             yield from _refusal(f"The ONNX graph of {history.name} {number}", store.get, graph)
 
 
-def _photo_faults(workspace: Workspace, history: FamilyHistory) -> tuple[int, list[str]]:
+def _version_faults(workspace: Workspace, history: FamilyHistory, version: str) -> Iterator[str]:
+    """A backup and a clone get only what DVC's version lists, so it must list all that the manifest does."""
+    listed = cache.listing(workspace, version)
+    photos = photos_of(workspace, history.data[-1].record)
+    unlisted = [name for name in photos if f"{history.name}/{name}" not in listed]
+    if unlisted:
+        yield (
+            f"The data version {version} lacks {len(unlisted)} {history.name} photos that the ledger names, such as "
+            f"{unlisted[0]}. Ingesting their delivery again mends that."
+        )
+    try:
+        require_checked(workspace, history)
+    except Refused as error:
+        yield str(error)
+
+
+def _photo_faults(workspace: Workspace, history: FamilyHistory, version: str) -> tuple[int, list[str]]:
     """Hashes the bytes itself: DVC misses an edit that keeps a file's size and time. A team's are the remote's."""
     data, folder = history.data[-1].record, workspace.data(history.name)
     samples = samples_of(workspace, data)
     files = files_of(samples) | {MANIFEST: data.manifest}
     sources = {name: f" ({sample.source})" for sample in samples for name in sample.files.values()}
 
-    shared = cache.cached_files(workspace, data.data_version) if workspace.team else {}
+    shared = cache.cached_files(workspace, version) if workspace.team else {}
 
     def fault(name: str) -> str | None:
         path = folder / name
@@ -66,25 +82,40 @@ def _photo_faults(workspace: Workspace, history: FamilyHistory) -> tuple[int, li
     return len(files) - 1, list(filter(None, each(f"{history.name}: hashing photos", fault, list(files))))
 
 
-def verify(workspace: Workspace, head: str | None = None) -> Audit:
-    if workspace.team:
-        workspace.git.fetch()
-    # Git first: a head that is committed meanwhile is then in the ledger.
-    heads = workspace.git.lines_ever_added(HEAD, shared=bool(workspace.team))
-    entries = Ledger(workspace).unchecked()
-    history, audit = replay(entries, head)
-    audit.faults += _head_faults(heads, entries)
-    audit.checked |= {"models": sum(len(family.versions) for family in history.families.values()), "photos": 0}
+def _check_files(workspace: Workspace, history: History, audit: Audit) -> None:
+    changes = history.recorded(DataChange)
+    version = changes[-1].record.data_version if changes else ""
+    is_changing = (workspace.state / JOURNAL).exists()
+    if version and not workspace.team and not is_changing and not repository.points_at(workspace, version):
+        audit.faults.append(f"{POINTER} does not name the ledger's data version. The next ingest or retrain mends it.")
     for family in history.families.values():
         # This clone's copies would hide a change to the team's.
         with tempfile.TemporaryDirectory() as scratch:
             fresh = Store(Path(scratch, ".linewarden/store"), RemoteShelf(workspace.root, Path(scratch)))
             audit.faults += _stored_faults(fresh if workspace.team else workspace.store, family)
-        # A manifest that cannot be trusted has just been reported.
-        with suppress(Refused, IndexError):
-            count, faults = _photo_faults(workspace, family)
+        if not family.data:
+            continue
+        try:
+            count, faults = _photo_faults(workspace, family, version)
             audit.checked["photos"] += count
-            audit.faults += faults
+            audit.faults += [*faults, *_version_faults(workspace, family, version)]
+        except Refused as error:
+            audit.faults.append(f"The {family.name} photos could not be checked: {error}")
+
+
+def verify(workspace: Workspace, head: str | None = None) -> Audit:
+    """Check all that the ledger names, and write nothing. A failure of git or of a server is a ServiceError."""
+    if workspace.team:
+        workspace.git.fetch()
+    # Git first: a head that is committed meanwhile is then in the ledger.
+    heads = workspace.git.lines_ever_added(HEAD)
+    if (workspace.root / HEAD).exists():
+        uncommitted = (workspace.root / HEAD).read_text(errors="replace").strip()
+        heads |= {uncommitted: "HEAD"} if heads and uncommitted not in heads else {}
+    history, audit = replay(Ledger(workspace).unchecked(), head)
+    check_commits(workspace, history, heads, audit)
+    audit.checked |= {"models": sum(len(family.versions) for family in history.families.values()), "photos": 0}
+    _check_files(workspace, history, audit)
     audit.faults += mirror_faults(workspace, history)
     audit.verdict = "faulty" if audit.faults else "consistent"
     return audit

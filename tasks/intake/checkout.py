@@ -1,13 +1,13 @@
-"""Makes `data/` the version that the ledger names, in a team's clone or a restored workspace."""
+"""Makes `data/` and `data.dvc` the version that the ledger names, whatever git or DVC last made of them."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from models.folders import file_digest
-from tasks.errors import Refused
-from tasks.intake.data_set import files_of, samples_of
-from tasks.intake.manifest import MANIFEST, POSITIONS
-from tasks.progress import each
-from tasks.promotion.history import FamilyHistory, History
+from tasks.intake.files import files_of, is_label_archive
+from tasks.intake.manifest import MANIFEST, POSITIONS, decode_manifest
+from tasks.progress import each, say
+from tasks.promotion.history import History
 from tasks.promotion.records import DataChange
 from tasks.store import write_whole
 from tasks.versioning import cache, repository
@@ -19,29 +19,70 @@ def is_checked_out(workspace: Workspace, family: str, data: DataChange) -> bool:
     return manifest.exists() and file_digest(manifest) == data.manifest
 
 
-def _check_out_family(workspace: Workspace, family: FamilyHistory, cached: dict[str, Path]) -> None:
+def photos_of(workspace: Workspace, data: DataChange) -> dict[str, str]:
+    """The digest of each photo of this version, by its name in the family's folder."""
+    return files_of(decode_manifest(workspace.store.get(data.manifest)))
+
+
+def cached_copies(workspace: Workspace, history: History, family: str, names: Collection[str]) -> dict[str, Path]:
+    """Where DVC's cache would keep these files of a family, by the newest data version that lists each."""
+    found: dict[str, Path] = {}
+    for entry in reversed(history.recorded(DataChange)):
+        if len(found) == len(names):
+            break
+        hashes = cache.listing(workspace, entry.record.data_version)
+        listed = (name for name in names if name not in found and f"{family}/{name}" in hashes)
+        found |= {name: cache.cached_path(workspace, hashes[f"{family}/{name}"]) for name in listed}
+    return found
+
+
+def restore_missing(workspace: Workspace, history: History, family: str, names: Collection[str]) -> list[str]:
+    """Copy those of these files that `data/` lacks from the cache or the remote. Returns those that are lost."""
+    folder = workspace.data(family)
+    missing = [name for name in names if not (folder / name).exists()]
+    copies = cached_copies(workspace, history, family, missing)
+    workspace.shelf.fetch(copies.values())
+
+    def restore(name: str) -> None:
+        write_whole(folder / name, copies[name].read_bytes(), lasting=False)
+
+    list(each("Checking out photos", restore, [name for name in copies if copies[name].exists()]))
+    return [name for name in missing if not (folder / name).exists()]
+
+
+def _batch_files(workspace: Workspace, family: str, version: str) -> set[str]:
+    listed = cache.listing(workspace, version)
+    return {name.partition("/")[2] for name in listed if name.startswith(f"{family}/batches/")}
+
+
+def _check_out_family(workspace: Workspace, history: History, family: str, version: str) -> list[Path]:
     """The manifest goes last, so a checkout that was cut off is made again."""
-    folder, data = workspace.data(family.name), family.data[-1].record
-    files = {folder.parent / name: file for name, file in cached.items() if name.startswith(f"{family.name}/")}
-    missing = [path for path in files if path.parent != folder and not path.exists()]
-    workspace.shelf.fetch(files[path] for path in missing)
-    if lost := [path for path in missing if not files[path].exists()] if files else [folder]:
-        raise Refused(f"{lost[0]} is neither in DVC's cache nor on its remote. Restore it from a backup.")
-    list(each("Checking out photos", lambda path: write_whole(path, files[path].read_bytes(), lasting=False), missing))
-    if held := next((e.record for e in family.data if is_checked_out(workspace, family.name, e.record)), None):
-        for path in {folder / name for name in files_of(samples_of(workspace, held))} - files.keys():
-            path.unlink(missing_ok=True)
+    folder = workspace.data(family)
+    data = history[family].data[-1].record
+    photos = photos_of(workspace, data)
+    wanted = photos.keys() | set(filter(is_label_archive, _batch_files(workspace, family, version)))
+    lost = restore_missing(workspace, history, family, wanted)
+    if (folder / MANIFEST).exists():
+        say(f"{family}: bringing data/ to the version that the ledger names.")
+        versions = {entry.record.manifest: entry.record.data_version for entry in history[family].data}
+        present = versions.get(file_digest(folder / MANIFEST), "")
+        for name in _batch_files(workspace, family, present) - wanted:
+            (folder / name).unlink(missing_ok=True)
     write_whole(folder / POSITIONS, workspace.store.get(data.positions))
     write_whole(folder / MANIFEST, workspace.store.get(data.manifest))
+    return [folder / name for name in lost if name in photos]
 
 
-def check_out(workspace: Workspace) -> None:
-    """Files that were put there by hand stay."""
+def check_out(workspace: Workspace) -> list[Path]:
+    """Files that were put there by hand stay. Returns the photos that it needed and found nowhere."""
     history = History.of(workspace)
-    if not (changes := history.recorded(DataChange)):
-        return
+    changes = history.recorded(DataChange)
+    if not changes:
+        return []
     version = changes[-1].record.data_version
-    for family in (family for family in history.families.values() if family.data):
-        if not is_checked_out(workspace, family.name, family.data[-1].record):
-            _check_out_family(workspace, family, cache.cached_files(workspace, version))
+    lost = []
+    for family in history.families.values():
+        if family.data and not is_checked_out(workspace, family.name, family.data[-1].record):
+            lost += _check_out_family(workspace, history, family.name, version)
     repository.point_at(workspace, version)
+    return lost

@@ -4,13 +4,18 @@ The ledger's entry is what makes a change count. Until that is written, a journa
 """
 
 import json
+import posixpath
 import shutil
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
-from tasks.errors import ServiceError
+from models.folders import file_digest
+from tasks.errors import LinewardenError, ServiceError
+from tasks.intake.checkout import restore_missing
+from tasks.intake.files import files_of, is_label_archive
 from tasks.intake.manifest import (
     MANIFEST,
     POSITIONS,
@@ -21,12 +26,12 @@ from tasks.intake.manifest import (
     split_digest,
 )
 from tasks.intake.samples import SPLITS, Sample
-from tasks.progress import each
+from tasks.progress import each, warn
 from tasks.promotion.history import History
 from tasks.promotion.ledger import Entries, Entry, Ledger
-from tasks.promotion.records import DataChange
+from tasks.promotion.records import CHECKS, DataChange
 from tasks.stages.plan import flags_by_family, refresh_generated
-from tasks.store import digest, write_whole
+from tasks.store import digest, write_whole, writing_to
 from tasks.versioning import cache, repository
 from tasks.workspace import GRAPH, POINTER, RUN, TUNED, Workspace
 
@@ -49,9 +54,9 @@ def current_samples(workspace: Workspace, family: str) -> list[Sample]:
     return samples_of(workspace, data[-1].record) if data else []
 
 
-def files_of(samples: Sequence[Sample]) -> dict[str, str]:
-    """The digest of each photo that belongs in the data folder, by its name there."""
-    return {name: sha for sample in samples if not sample.withdrawn for sha, name in sample.files.items()}
+def damaged(folder: Path, photos: Mapping[str, str]) -> list[str]:
+    """Those of these photos, given as digests by name, that the folder lacks or holds with another content."""
+    return [name for name, sha in photos.items() if not (folder / name).exists() or file_digest(folder / name) != sha]
 
 
 def settle(workspace: Workspace) -> None:
@@ -64,7 +69,10 @@ def settle(workspace: Workspace) -> None:
     data = History.of(workspace)[family].data[: journal["versions"] + 1]
     # In a team, the entry that came next may be a teammate's.
     if len(data) > journal["versions"] and journal.get("manifest") in (None, data[-1].record.manifest):
-        refresh_generated(workspace, {} if family in flags_by_family(workspace) else {family: {}})
+        try:
+            refresh_generated(workspace, {} if family in flags_by_family(workspace) else {family: {}})
+        except (LinewardenError, OSError) as error:
+            warn(f"The data has changed, but {RUN} is out of date until the next retrain. {error}")
         Ledger(workspace).commit_head(f"{family}: {data[-1].record.summary}", POINTER, GRAPH, RUN, TUNED)
     else:
         data = data[: journal["versions"]]
@@ -84,46 +92,91 @@ def settle(workspace: Workspace) -> None:
     journal_file.unlink()
 
 
+def _batches_to_version(
+    workspace: Workspace, history: History, family: str, photos: Mapping[str, str], touched: Collection[str]
+) -> set[Path]:
+    """The folders that DVC must look at: those with a changed file, or with a photo that the last version lacks.
+
+    DVC takes such a folder as it finds it, so any file that is missing from it is put back first.
+    """
+    changes = history.recorded(DataChange)
+    listed = cache.listing(workspace, changes[-1].record.data_version) if changes else {}
+    unlisted = [name for name in photos if f"{family}/{name}" not in listed]
+    batches = {posixpath.dirname(name) for name in (*touched, *unlisted)}
+    archives = [name.partition("/")[2] for name in listed if name.startswith(f"{family}/") and is_label_archive(name)]
+    staying = [name for name in (*photos, *archives) if posixpath.dirname(name) in batches and name not in touched]
+    restore_missing(workspace, history, family, staying)
+    return {workspace.data(family) / batch for batch in batches}
+
+
+def _add_version(workspace: Workspace, history: History, changed: Sequence[Path], added: Collection[str]) -> str:
+    """The new version is the ledger's last one with these changes. `data.dvc` may have been wound back by git."""
+    changes = history.recorded(DataChange)
+    earlier = changes[-1].record.data_version if changes else ""
+    if earlier:
+        repository.point_at(workspace, earlier)
+    version = repository.add_data(workspace, changed if earlier else [])
+    new = cache.listing(workspace, version).items() - cache.listing(workspace, earlier).items()
+    cache.secure(workspace, version, {*added, *(name for name, _ in new)})
+    return version
+
+
 def publish(
     workspace: Workspace,
     family: str,
     before: Sequence[Sample],
     after: Sequence[Sample],
     additions: Mapping[str, Callable[[], bytes]],
-    **said: Any,
+    removals: Collection[str] = (),
+    **fields: Any,
 ) -> Entry[DataChange]:
-    """Make `after` the family's data. `additions` gives each new file's content; `said` goes into the entry."""
-    folder, pointer, ledger = workspace.data(family), workspace.root / POINTER, Ledger(workspace)
-    history, manifest, positions = History(ledger.entries()), encode_manifest(after), encode_positions(after)
-    versions, changes = len(history[family].data), history.recorded(DataChange)
-    added = [name for name in additions if not (folder / name).exists()]
-    gone = files_of(before).keys() - files_of(after).keys()
-    journal = {"family": family, "versions": versions, "added": added, "manifest": digest(manifest)}
+    """Make `after` the family's data, as a new DVC version and a ledger entry with these further `fields`.
+
+    `additions` gives the content of files by name, and those that the folder lacks or holds damaged are written.
+    `removals` names files to take out besides the withdrawn photos. The caller holds the workspace's lock.
+    """
+    folder = workspace.data(family)
+    pointer = workspace.root / POINTER
+    ledger = Ledger(workspace)
+    history = History(ledger.entries())
+    manifest = encode_manifest(after)
+    positions = encode_positions(after)
+    photos = files_of(after)
+    added = damaged(folder, {name: photos[name] for name in additions if name in photos})
+    added += [name for name in additions if name not in photos and not (folder / name).exists()]
+    gone = (files_of(before).keys() - photos.keys()) | set(removals)
+    batches = _batches_to_version(workspace, history, family, photos, {*added, *gone})
+    journal = {"family": family, "versions": len(history[family].data), "added": added, "manifest": digest(manifest)}
     journal["pointer"] = pointer.read_text() if pointer.exists() else ""
     write_whole(workspace.state / JOURNAL, json.dumps(journal).encode())
+
+    def copy(name: str) -> None:
+        with writing_to(folder / name):
+            (folder / name).write_bytes(additions[name]())
+
     try:
-        batches = {(folder / name).parent for name in (*added, *gone)}
         for batch in batches:
             batch.mkdir(parents=True, exist_ok=True)
-        sum(each("Copying photos", lambda name: (folder / name).write_bytes(additions[name]()), added))
+        list(each("Copying photos", copy, added))
         for name in (name for name in gone if (folder / name).exists()):
             (workspace.state / REMOVED / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(folder / name, workspace.state / REMOVED / name)
         write_whole(folder / MANIFEST, manifest)
         write_whole(folder / POSITIONS, positions)
-        changed = [*sorted(batches), folder / MANIFEST, folder / POSITIONS] if versions else []
+        changed = [*sorted(batches), folder / MANIFEST, folder / POSITIONS]
+        written = [f"{family}/{name}" for name in (*added, MANIFEST, POSITIONS)]
         change = DataChange(
             manifest=workspace.store.put(manifest),
             positions=workspace.store.put(positions),
-            data_version=repository.add_data(workspace, changed),
+            data_version=_add_version(workspace, history, changed, written),
             splits={split: split_digest(after, split) for split in SPLITS},
             counts=dict.fromkeys(SPLITS, 0) | Counter(sample.split for sample in after if sample.in_use),
-            **said,
+            checks=CHECKS,
+            **fields,
         )
-        cache.send_folder(workspace, change.data_version, changes[-1].record.data_version if changes else "")
 
         def unless_overtaken(entries: Entries) -> DataChange:
-            if len(History(entries).recorded(DataChange)) != len(changes):
+            if len(History(entries).recorded(DataChange)) != len(history.recorded(DataChange)):
                 raise ServiceError("The workspace's lock was lost, and a teammate changed the data. Run this again.")
             return change
 

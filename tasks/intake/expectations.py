@@ -1,6 +1,8 @@
 """Great Expectations: the suites that judge a delivery's files, the delivery, and the data set before a retrain."""
 
+import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,8 +33,12 @@ PHOTO_LIMITS = (
 @dataclass(frozen=True)
 class Judged:
     outcomes: list[Outcome]
-    reasons: list[list[str]]
-    """For each reading, why it is quarantined."""
+    faults: list[dict[str, str]]
+    """For each reading, why it is quarantined, by the name of the expectation."""
+
+    @property
+    def reasons(self) -> list[list[str]]:
+        return [list(faults.values()) for faults in self.faults]
 
 
 def _validate(frame: pd.DataFrame, expectations: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,13 +50,21 @@ def _validate(frame: pd.DataFrame, expectations: Mapping[str, Any]) -> dict[str,
     for name, expectation in expectations.items():
         expectation.meta = {"name": name}
     suite = gx.ExpectationSuite("linewarden", list(expectations.values()))
-    shape = {"result_format": "COMPLETE", "return_unexpected_index_query": False, "partial_unexpected_count": 0}
+    shape = {"result_format": "COMPLETE", "return_unexpected_index_query": True, "partial_unexpected_count": 0}
     found: list[Any] = batch.validate(suite, result_format=shape).results
     results = {r.expectation_config.meta["name"]: r for r in found}
     for name, result in results.items():
         # An expectation that raised has no result, and must not pass for one that found nothing.
         assert result.result, f"Great Expectations could not check {name}: {result.exception_info}"
     return {name: results[name] for name in expectations}
+
+
+def _failing_rows(name: str, result: Any) -> list[int]:
+    """Great Expectations cuts its lists of rows and values at 200. Only its query names every row that failed."""
+    listed = re.search(r"\[.*\]", result.result.get("unexpected_index_query") or "")
+    rows = json.loads(listed[0]) if listed else []
+    assert len(rows) == result.result["unexpected_count"], f"Great Expectations did not name all that fail {name}."
+    return rows
 
 
 def _between(limit: Limit) -> Any:
@@ -79,17 +93,16 @@ def judge_delivery(family: Family, readings: Sequence[Reading], most_quarantined
         frame[kind] = pd.Series([reading.faults.get(kind) for reading in readings], dtype=object)
     of_files = {limit.name: limit for limit in limits if not limit.overall}
     suite = {kind: gxe.ExpectColumnValuesToBeNull(column=kind) for kind in kinds}
-    outcomes, reasons = [], [list[str]() for _ in readings]
+    outcomes = []
+    faults = [dict[str, str]() for _ in readings]
     for name, result in _validate(frame, suite | {name: _between(limit) for name, limit in of_files.items()}).items():
         limit = of_files.get(name)
-        # The result's own list of rows is capped, but it gives every value that was unexpected.
-        column = frame[limit.measure if limit else name]
-        failed = column[column.isin(result.result["unexpected_list"])]
+        failed = frame[limit.measure if limit else name].iloc[_failing_rows(name, result)]
         for index, value in failed.items():
-            reasons[index].append(_reason(limit, value) if limit else value)
+            faults[index][name] = _reason(limit, value) if limit else value
         outcomes.append(Outcome(name=name, passed=result.success, failures=len(failed)))
 
-    frame["quarantined"] = [float(bool(found)) for found in reasons]
+    frame["quarantined"] = [float(bool(found)) for found in faults]
     too_many = "{value:.0%} of its photos were quarantined; the limit, intake.most_quarantined, is {high:.0%}"
     overall = [Limit("few bad files", "quarantined", too_many, high=most_quarantined, overall=True)]
     overall += [limit for limit in limits if limit.overall and frame[limit.measure].notna().any()]
@@ -97,7 +110,7 @@ def judge_delivery(family: Family, readings: Sequence[Reading], most_quarantined
     for limit in overall:
         passed, value = results[limit.name].success, results[limit.name].result["observed_value"]
         outcomes.append(Outcome(name=limit.name, passed=passed, refusal="" if passed else _reason(limit, value)))
-    return Judged(outcomes, reasons)
+    return Judged(outcomes, faults)
 
 
 def judge_data_set(family: Family, samples: Sequence[Sample]) -> list[Outcome]:

@@ -4,10 +4,10 @@ import os
 import shutil
 from datetime import datetime
 
-from models.folders import file_digest
 from tasks.errors import DataError
 from tasks.family import Family
-from tasks.intake.data_set import current_samples, files_of, publish, samples_of
+from tasks.intake.data_set import current_samples, publish, samples_of
+from tasks.intake.files import files_of, is_label_archive
 from tasks.intake.ingest import ingest
 from tasks.intake.manifest import MANIFEST, POSITIONS
 from tasks.intake.splits import carve_validation
@@ -21,21 +21,27 @@ def _standing(workspace: Workspace, family: Family) -> DataChange:
     return History.of(workspace)[family.name].data[-1].record
 
 
+def _raise(error: OSError) -> None:
+    """Left alone, `os.walk` takes a folder that it cannot read for an empty one."""
+    raise error
+
+
 def _take_in_strays(workspace: Workspace, family: Family) -> None:
     """Files put into the data folder by hand become a delivery in the inbox, and are validated like any other."""
     folder = workspace.data(family.name)
     expected = files_of(current_samples(workspace, family.name)).keys() | {MANIFEST, POSITIONS}
     present = {
         f"{parent[len(str(folder)) + 1 :]}/{name}".replace(os.sep, "/").lstrip("/")
-        for parent, _, names in os.walk(folder)
+        for parent, _, names in os.walk(folder, onerror=_raise)
         for name in names
         if not name.startswith(".") and name not in ("Thumbs.db", "desktop.ini")
     }
     if missing := sorted(expected - present):
         raise DataError(
-            f"{len(missing)} files are missing, such as {folder / missing[0]}. `dvc checkout` restores them."
+            f"{len(missing)} files are missing, such as {folder / missing[0]}. `dvc checkout data.dvc` restores them. "
+            "If DVC lacks them too, ingest their delivery again, or withdraw them."
         )
-    strays = [name for name in present - expected if not (name.startswith("batches/") and "/labels-" in name)]
+    strays = [name for name in present - expected if not is_label_archive(name)]
     if not strays:
         return
     delivery = workspace.root / "inbox" / family.name / f"by-hand-{datetime.now():%Y%m%d-%H%M%S}"
@@ -48,9 +54,6 @@ def _take_in_strays(workspace: Workspace, family: Family) -> None:
 
 
 def version_data(workspace: Workspace, family: Family, seed: int) -> None:
-    manifest = workspace.data(family.name) / MANIFEST
-    if manifest.exists() and file_digest(manifest) != _standing(workspace, family).manifest:
-        raise DataError(f"{manifest} is not the version that the ledger names. `dvc checkout --force` restores it.")
     _take_in_strays(workspace, family)
     data = _standing(workspace, family)
     if not data.counts["val"]:

@@ -72,7 +72,6 @@ def _data_event(workspace: Workspace, entry: Entry[DataChange]) -> DataEvent:
 
 def lineage(workspace: Workspace, history: FamilyHistory, version: Version) -> Lineage:
     data = history.data_at(version.model.data_entry)
-    promoted = any(not entry.record.awaits_more for entry in version.approvals)
     return Lineage(
         **dict(version.model.model_copy(update={"authors": tuple(version.authors)})),
         family=history.name,
@@ -83,7 +82,7 @@ def lineage(workspace: Workspace, history: FamilyHistory, version: Version) -> L
         data=[_data_event(workspace, entry) for entry in history.data if entry.number <= version.model.data_entry],
         gates=[GateEvent(**_act(entry), **dict(entry.record)) for entry in version.gates],
         decisions=[DecisionEvent(**_act(entry), **dict(entry.record)) for entry in version.decisions],
-        approved_by=", ".join(entry.actor for entry in version.approvals) if promoted else None,
+        approved_by=", ".join(entry.actor for entry in version.approvals) or None,
         self_approved=version.self_approved,
     )
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tasks.errors import Refused, ServiceError, UsageError
-from tasks.progress import say
+from tasks.errors import LinewardenError, Refused, UsageError
+from tasks.intake.unchecked import require_checked
+from tasks.progress import warn
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.ledger import Entry, Ledger
 from tasks.promotion.records import Decision, GateReport
@@ -50,7 +51,8 @@ def approval(workspace: Workspace, history: History, family: str, number: int, r
             f"Run `linewarden gate {family} {number}`."
         )
     workspace.store.model(version.model.model_sha256)
-    is_author = workspace.actor in version.authors
+    require_checked(workspace, standing)
+    is_author = workspace.actor in version.barred
     if is_author and not policy.approval.self_approval:
         raise Refused(
             f"{workspace.actor} is an author of {family} {number}, so someone else must approve it. "
@@ -58,8 +60,7 @@ def approval(workspace: Workspace, history: History, family: str, number: int, r
         )
     if policy.approval.approvals > 1 and not history.keys:
         raise Refused(f"{GATES} asks for several people, which only keys can show. Run `linewarden reviewers add`.")
-    # A removed reviewer's pending approval no longer counts.
-    others = {entry.actor for entry in version.approvals if entry.signature and entry.actor in history.keys}
+    others = {entry.actor for entry in version.counted(history.keys)}
     enough = len(others | {workspace.actor}) >= policy.approval.approvals
     if workspace.actor in others and not enough:
         raise Refused(f"{workspace.actor} has already approved {family} {number}. It waits for another person.")
@@ -88,8 +89,11 @@ def _record(
 
     try:
         mirror(workspace, since=entry.number)
-    except (ServiceError, UsageError) as error:
-        say(f"The decision stands, but MLflow does not show it until the next command that writes. {error}")
+    except (LinewardenError, OSError) as error:
+        warn(
+            f"The decision stands, but MLflow's {family}@champion and {family}@challenger are out of date "
+            f"until the next retrain, gate or decision reaches MLflow. {error}"
+        )
     return entry
 
 
@@ -102,6 +106,10 @@ def approve(
         decision = approval(workspace, history, family, number, reason.strip())
         if seen is not None and seen != decision.gate_report:
             raise Refused(f"{family} {number} was gated again after you opened it. Read the new report first.")
+        if decision.self_approved:
+            # An auditor must see the policy that allowed it, and who set that.
+            workspace.commit([GATES], "Change the gate policy")
+            return decision.model_copy(update={"commit": workspace.git.pin(workspace.git.head())})
         return decision
 
     # Only an approval depends on the policy. A rollback must not wait for a git server.

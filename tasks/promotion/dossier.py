@@ -97,6 +97,8 @@ def dossier(workspace: Workspace, family: Family, number: int | None) -> Dossier
     if not (report := version.report):
         raise UsageError(f"{family.name} {number} has no gate report. Run `linewarden gate {family.name} {number}`.")
     model = lineage(workspace, standing, version)
+    if version.state == "challenger":
+        model = model.model_copy(update={"authors": tuple(version.barred)})
     ours = _rows(workspace, report.rows)
     theirs = _rows(workspace, report.comparison.rows) if report.comparison else {}
     champion = standing.version(report.comparison.version) if report.comparison else None

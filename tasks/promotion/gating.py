@@ -67,7 +67,7 @@ def _report(
         whole = load_policy(workspace.root)
         policy = whole.of(family.name)
         workspace.commit([GATES], "Change the gate policy")
-        commit = workspace.git.head()
+        commit = workspace.git.pin(workspace.git.head())
         since = history.version(None).approved_report.commit if history.champion else None
         authors = changers(workspace, GATES, family.name, since)
     folder = workspace.store.model(model.model_sha256)

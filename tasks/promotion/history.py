@@ -1,6 +1,8 @@
 """Champions, challengers and reviewers, as a fold over the ledger."""
 
+import math
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -15,8 +17,12 @@ class Version:
     registration: Entry[Registration]
     gates: list[Entry[GateReport]] = field(default_factory=list)
     decisions: list[Entry[Decision]] = field(default_factory=list)
+    pending: list[Entry[Decision]] = field(default_factory=list)
+    """The approvals that its latest gate report has, while they are too few."""
     approvals: list[Entry[Decision]] = field(default_factory=list)
-    """Those given on the latest gate report, or those that promoted it."""
+    """Those that last made it the champion."""
+    approved: bool = False
+    """Whether it is the champion, or a former one that a rollback may return to."""
     state: str = "not gated"
     """Or: failed gates, challenger, superseded, rejected, champion, former champion, rolled back."""
 
@@ -30,9 +36,8 @@ class Version:
 
     @property
     def approved_report(self) -> GateReport:
-        """The gate report that its latest approval named."""
-        named = [entry.record.gate_report for entry in self.decisions if entry.record.action == "approve"][-1]
-        return next(entry.record for entry in self.gates if entry.hash == named)
+        """The gate report on which it last became the champion."""
+        return next(entry.record for entry in self.gates if entry.hash == self.approvals[-1].record.gate_report)
 
     @property
     def judged_by(self) -> GateReport | None:
@@ -40,8 +45,10 @@ class Version:
         return self.approved_report if self.approved else self.report
 
     @property
-    def approved(self) -> bool:
-        return self.state in ("champion", "former champion")
+    def turned_down(self) -> bool:
+        """Whether a person rejected it or rolled it back, and nobody has gated it since."""
+        rejected = self.decisions and self.decisions[-1].record.action == "reject"
+        return self.state == "rolled back" or bool(rejected and self.decisions[-1].number > self.gates[-1].number)
 
     @property
     def self_approved(self) -> bool:
@@ -49,7 +56,21 @@ class Version:
 
     @property
     def authors(self) -> list[str]:
-        return sorted({*self.model.authors, *(author for gate in self.gates for author in gate.record.authors)})
+        """Whoever made it, or the policy that it was approved under. A later gate adds nobody to a promoted version."""
+        return self._authors_before(self.approvals[-1].number if self.approvals else math.inf)
+
+    @property
+    def barred(self) -> list[str]:
+        """Who may not approve its latest gate report: its authors, and whoever changed the policy since."""
+        return self._authors_before(math.inf)
+
+    def _authors_before(self, number: float) -> list[str]:
+        of_policy = (author for gate in self.gates if gate.number < number for author in gate.record.authors)
+        return sorted({*self.model.authors, *of_policy})
+
+    def counted(self, enrolled: Container[str]) -> list[Entry[Decision]]:
+        """The pending approvals that still count. A removed reviewer's does not."""
+        return [entry for entry in self.pending if entry.signature and entry.actor in enrolled]
 
 
 @dataclass
@@ -73,46 +94,58 @@ class FamilyHistory:
         return self.versions[number]
 
     def data_at(self, number: int) -> DataChange:
-        return next(entry.record for entry in self.data if entry.number == number)
+        """The data as of a ledger entry. An erasure destroys older tables of positions, so its own stands in."""
+        data = next(entry.record for entry in self.data if entry.number == number)
+        erasures = [entry.record for entry in self.data if entry.number > number and entry.record.action == "erase"]
+        return data.model_copy(update={"positions": erasures[-1].positions}) if erasures else data
 
     def note_gate(self, entry: Entry[GateReport]) -> None:
-        number, version = entry.record.version, self.versions[entry.record.version]
+        number = entry.record.version
+        version = self.versions[number]
         version.gates.append(entry)
+        version.pending = []
         if number == self.champion:
             return
         if self.challenger == number or (self.challenger and entry.record.passed):
             self._drop_challenger("superseded")
         if entry.record.passed:
-            self.challenger, version.state, version.approvals = number, "challenger", []
+            self.challenger = number
+            version.state = "challenger"
         elif number not in self.former:
             version.state = "failed gates"
 
     def _drop_challenger(self, state: str) -> None:
+        """A former champion that was put forward again stays one."""
         assert self.challenger
-        was_champion = self.challenger in self.former and state == "superseded"
-        self.versions[self.challenger].state = "former champion" if was_champion else state
+        self.versions[self.challenger].state = "former champion" if self.challenger in self.former else state
         self.challenger = None
 
-    def note_decision(self, entry: Entry[Decision]) -> None:
+    def note_decision(self, entry: Entry[Decision], enrolled: Container[str]) -> None:
         decision = entry.record
         for number in {decision.version, self.champion if decision.action == "rollback" else None} - {None}:
             self.version(number).decisions.append(entry)
         if decision.action == "reject":
             self._drop_challenger("rejected")
-            self.former = [number for number in self.former if number != decision.version]
-            return
-        if decision.action == "approve":
-            self.version(decision.version).approvals.append(entry)
-            if decision.awaits_more:
-                return
+        elif decision.action == "rollback":
+            self._replace_champion(decision.version, "rolled back")
+        elif decision.awaits_more:
+            self.version(decision.version).pending.append(entry)
+        else:
+            version = self.version(decision.version)
+            version.approvals = [*(other for other in version.counted(enrolled) if other.actor != entry.actor), entry]
+            self._replace_champion(decision.version, "former champion")
+
+    def _replace_champion(self, successor: int | None, state: str) -> None:
         if self.champion:
-            self.versions[self.champion].state = "former champion" if decision.action == "approve" else "rolled back"
-            self.former += [self.champion] if decision.action == "approve" else []
-        self.champion = decision.version
-        self.former = [number for number in self.former if number != self.champion]
-        if self.champion:
-            self.versions[self.champion].state = "champion"
-            self.challenger = None if self.challenger == self.champion else self.challenger
+            self.versions[self.champion].state = state
+            self.versions[self.champion].approved = state == "former champion"
+            self.former += [self.champion] if state == "former champion" else []
+        self.champion = successor
+        self.former = [number for number in self.former if number != successor]
+        if successor:
+            self.versions[successor].state = "champion"
+            self.versions[successor].approved = True
+            self.challenger = None if self.challenger == successor else self.challenger
 
 
 class History:
@@ -153,4 +186,4 @@ class History:
         elif isinstance(record, GateReport):
             family.note_gate(entry)
         elif isinstance(record, Decision):
-            family.note_decision(entry)
+            family.note_decision(entry, self.keys)

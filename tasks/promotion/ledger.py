@@ -1,6 +1,5 @@
 """The ledger: an append-only, hash-chained table, whose head is also committed to git."""
 
-import json
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -13,14 +12,13 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
-from tasks.errors import Refused, ServiceError, UsageError
-from tasks.progress import say
-from tasks.promotion.records import KINDS, Founding, Record
+from tasks.errors import LinewardenError, Refused, UsageError
+from tasks.progress import warn
+from tasks.promotion.records import FORMAT, KINDS, Founding, Record
 from tasks.store import canonical, value_digest, write_whole
 from tasks.team.database import connect, place_of
 from tasks.workspace import HEAD, Workspace
 
-FORMAT = 1
 Said = TypeVar("Said", bound=Record, covariant=True)
 
 _TABLE = sa.Table(
@@ -78,6 +76,13 @@ def chain_faults(entries: Entries, head: str | None) -> list[str]:
     return faults
 
 
+def require_readable(entries: Entries) -> None:
+    """Raise UsageError at an entry of a newer format or an unknown kind. Skipping it could give a wrong champion."""
+    for entry in entries:
+        if entry.kind not in KINDS or Record.model_validate_json(entry.body).format > FORMAT:
+            raise UsageError(f"Ledger entry {entry.number} was written by a newer Linewarden. Upgrade to read it.")
+
+
 class Ledger:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -103,8 +108,7 @@ class Ledger:
             raise Refused(
                 f"{faults[0]} Restore {place_of(self._url)} from a backup; `linewarden audit verify` says more."
             )
-        if entries and json.loads(entries[0].body)["format"] > FORMAT:
-            raise UsageError("This ledger was written by a newer Linewarden. Upgrade to read it.")
+        require_readable(entries)
         return entries
 
     def append(
@@ -114,11 +118,12 @@ class Ledger:
 
         An entry's number is the table's key, so of two writers one loses, and decides again on what the other wrote.
         """
+        self._workspace.require_not_moved()
         while True:
             entries = self.entries()
             if not entries:
                 self._create()
-                self._insert(self._following(entries, "", Founding(format=FORMAT, workspace=uuid.uuid4().hex)))
+                self._insert(self._following(entries, "", Founding(workspace=uuid.uuid4().hex)))
                 continue
             entry = self._following(entries, family, decide(entries))
             if sign:
@@ -127,6 +132,7 @@ class Ledger:
                 return written
 
     def _create(self) -> None:
+        self._workspace.create_database("ledger")
         with self._workspace.team_lock("ledger"), self._connection() as connection:
             _TABLE.create(connection, checkfirst=True)
 
@@ -145,6 +151,7 @@ class Ledger:
 
     def _insert(self, entry: Entry[Said]) -> Entry[Said] | None:
         entry = replace(entry, hash=entry.computed_hash())
+        self._workspace.require_locks()
         try:
             with self._connection() as connection:
                 connection.execute(_TABLE.insert().values(asdict(entry)))
@@ -153,13 +160,16 @@ class Ledger:
         return entry
 
     def commit_head(self, message: str, *paths: str) -> None:
-        """Commit the head to git, with any other files of the same change."""
-        with self._workspace.lock("git"):
-            if entries := self.entries():
-                write_whole(self._workspace.root / HEAD, f"{entries[-1].number} {entries[-1].hash}\n".encode())
-            try:
+        """Commit the head to git, with any other files of the same change.
+
+        The entry counts already, so a failure here is a warning: the command did what it was asked to.
+        """
+        try:
+            with self._workspace.lock("git"):
+                entries = self.entries()
+                if entries:
+                    write_whole(self._workspace.root / HEAD, f"{entries[-1].number} {entries[-1].hash}\n".encode())
                 self._workspace.commit([HEAD, *paths], message)
-            except (ServiceError, UsageError) as error:
-                if not self._workspace.team:
-                    raise
-                say(f"The ledger has it, but the git remote lacks it until the next command that writes. {error}")
+        except (LinewardenError, OSError) as error:
+            git = "the git remote" if self._workspace.team else "git"
+            warn(f"The ledger has it, but {git} lacks it until the next command that writes. {error}")

@@ -1,9 +1,17 @@
-"""What the ledger's entries say. A field added later needs a default, so that old entries still open."""
+"""What the ledger's entries say.
+
+A field added later needs a default, so that old entries still open. A new kind of entry, or a field that an older
+reader must not overlook, raises FORMAT and gives that number to the entries that need it.
+"""
 
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+FORMAT = 1
+"""The newest format of entry that this code reads."""
+CHECKS = 2
+"""The revision of intake's checks. Data that an earlier one let in is checked again."""
 Metrics = dict[str, float | None]
 JUDGED_GROUPS = 10
 """A slice with fewer groups is shown as too few to judge."""
@@ -15,11 +23,12 @@ class Value(BaseModel):
 
 class Record(Value):
     kind: ClassVar[str]
+    format: int = 1
+    """The oldest format whose readers understand this entry."""
 
 
 class Founding(Record):
     kind = "founding"
-    format: int
     workspace: str
 
 
@@ -41,6 +50,8 @@ class DataChange(Record):
     data_version: str
     splits: dict[str, str]
     counts: dict[str, int]
+    checks: int = 1
+    """The revision of intake's checks that all of this data has passed."""
 
 
 class StageRecord(Value):
@@ -160,6 +171,8 @@ class Decision(Record):
     self_approved: bool = False
     awaits_more: bool = False
     """An approval that the policy does not yet count as enough."""
+    commit: str | None = None
+    """For a self-approval, the commit whose policy allowed it."""
 
 
 class ReviewerChange(Record):

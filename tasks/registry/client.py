@@ -3,19 +3,33 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from http import HTTPStatus
+from itertools import product
 from pathlib import Path
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.entities import PagedList
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 
-from tasks.errors import ServiceError
+from tasks.errors import Refused, ServiceError
+from tasks.progress import warn
+from tasks.store import write_whole
 from tasks.workspace import Workspace
 
+Found = TypeVar("Found")
+GRANT = "/api/3.0/mlflow/users/permissions/grant"
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
+ASK_FOR_RIGHTS = (
+    "MLflow lets only the login that made an experiment or a model change it. Add yours to `mlflow_logins` in "
+    "team.yaml, and have that person run `linewarden retrain`; or ask MLflow's administrator for MANAGE on both."
+)
 LOCATIONS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -35,7 +49,8 @@ def _create(database: Path) -> None:
         MlflowClient(_uri(unfinished), _uri(unfinished))
         with closing(sqlite3.connect(unfinished)) as made, closing(sqlite3.connect(Path(scratch, "whole"))) as whole:
             made.backup(whole)
-        Path(scratch, "whole").replace(database)
+        # With the umask's permissions, which SQLite would narrow.
+        write_whole(database, Path(scratch, "whole").read_bytes())
 
 
 def own_uri(workspace: Workspace) -> str:
@@ -63,8 +78,10 @@ def _follow_move(database: Path, artifacts: str) -> None:
 def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) -> Iterator[MlflowClient]:
     uri = own_uri(workspace) if own else tracking_uri(workspace)
     try:
-        with workspace.lock("mlflow"):
+        with workspace.lock("mlflow") if writing else workspace.reading_lock("mlflow"):
             if uri == own_uri(workspace) and not (workspace.state / DATABASE).exists():
+                if not writing:
+                    raise Refused(f"{workspace.state / DATABASE} is missing. Restore it from a backup.")
                 _create(workspace.state / DATABASE)
             client = MlflowClient(uri, uri)
             if writing and uri == own_uri(workspace):
@@ -72,7 +89,8 @@ def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) ->
         yield client
     except (MlflowException, sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
         # The cause is left out, since a log would show it with any password in the address.
-        raise ServiceError(f"MLflow at {uri} failed: {error}") from None
+        denied = getattr(error, "error_code", "") == "PERMISSION_DENIED"
+        raise ServiceError(f"MLflow at {uri} failed: {error}{f' {ASK_FOR_RIGHTS}' * denied}") from None
 
 
 def experiment_id(client: MlflowClient, workspace: Workspace, family: str) -> str:
@@ -80,3 +98,30 @@ def experiment_id(client: MlflowClient, workspace: Workspace, family: str) -> st
         return experiment.experiment_id
     own = client.tracking_uri == own_uri(workspace)
     return client.create_experiment(family, (workspace.state / ARTIFACTS / family).as_uri() if own else None)
+
+
+def all_pages(search: Callable[..., PagedList[Found]], *arguments: Any, **options: Any) -> list[Found]:
+    """All that one of the client's searches finds. By itself each gives only its first page."""
+    page = search(*arguments, **options)
+    found = list(page)
+    while page.token:
+        page = search(*arguments, **options, page_token=page.token)
+        found += page
+    return found
+
+
+def share(client: MlflowClient, workspace: Workspace, family: str) -> None:
+    """Let the team's other logins change the family's experiment and model, as far as this login may grant that."""
+    if not workspace.team or not workspace.team.mlflow_logins:
+        return
+    credentials = get_default_host_creds(client.tracking_uri)
+    resources = {"experiment": experiment_id(client, workspace, family), "registered_model": family}
+    for login, (kind, name) in product(workspace.team.mlflow_logins, resources.items()):
+        grant = {"username": login, "resource_type": kind, "resource_id": name, "permission": "MANAGE"}
+        answer = http_request(credentials, GRANT, "POST", json=grant)
+        if (
+            not answer.ok
+            and answer.status_code != HTTPStatus.FORBIDDEN
+            and "RESOURCE_ALREADY_EXISTS" not in answer.text
+        ):
+            warn(f"MLflow did not give {login} rights on the {kind} {family}: {answer.status_code} {answer.text[:200]}")

@@ -9,12 +9,11 @@ from mlflow.exceptions import MlflowException
 
 from tasks.errors import ServiceError
 from tasks.progress import bar
-from tasks.registry.client import connect, experiment_id
+from tasks.registry.client import all_pages, connect, experiment_id
 from tasks.workspace import Workspace
 
 FIRST_ID = "linewarden_first_run_id"
 PARENT = "mlflow.parentRunId"
-MOST_RUNS = 50_000
 
 
 def first_id(run: Run) -> str:
@@ -64,8 +63,8 @@ def copy_runs(source: MlflowClient, target: MlflowClient, workspace: Workspace, 
     """Those that the target lacks. `workspace` is the target's."""
     for found in filter(None, map(source.get_experiment_by_name, families)):
         experiment, copies = experiment_id(target, workspace, found.name), dict[str, str]()
-        held = {first_id(run): run.info.run_id for run in target.search_runs([experiment], max_results=MOST_RUNS)}
-        runs = source.search_runs([found.experiment_id], max_results=MOST_RUNS, order_by=["start_time ASC"])
+        held = {first_id(run): run.info.run_id for run in all_pages(target.search_runs, [experiment])}
+        runs = all_pages(source.search_runs, [found.experiment_id], order_by=["start_time ASC"])
         with bar(f"{found.name}: copying MLflow's runs") as advance:
             for done, run in enumerate(runs, 1):
                 copies[run.info.run_id] = held.get(first_id(run)) or _copy(source, target, run, experiment, copies)

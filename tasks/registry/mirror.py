@@ -2,11 +2,11 @@
 
 from mlflow import MlflowClient
 
-from tasks.errors import UsageError
+from tasks.errors import Refused, UsageError
 from tasks.promotion.history import FamilyHistory, History, Version
 from tasks.promotion.ledger import Ledger
 from tasks.promotion.records import MirrorRepair
-from tasks.registry.client import connect
+from tasks.registry.client import all_pages, connect, share
 from tasks.registry.copying import first_id, required_run
 from tasks.workspace import Workspace
 
@@ -32,7 +32,7 @@ class _Registered:
 
     def __init__(self, client: MlflowClient, family: str) -> None:
         model = next(iter(client.search_registered_models(f"name = '{family}'")), None)
-        found = client.search_model_versions(f"name = '{family}'") if model else []
+        found = all_pages(client.search_model_versions, f"name = '{family}'") if model else []
         self.exists = model is not None
         self.versions = {int(entry.tags[VERSION_TAG]): entry for entry in found if VERSION_TAG in entry.tags}
         self.aliases = {alias: str(number) for alias, number in (model.aliases if model else {}).items()}
@@ -54,8 +54,12 @@ def mirror_faults(workspace: Workspace, history: History) -> list[str]:
     trained = [family for family in history.families.values() if family.versions]
     if not trained:
         return []
-    with connect(workspace, writing=False) as client:
-        return [fault for family in trained for fault in _Registered(client, family.name).differences(family).values()]
+    try:
+        with connect(workspace, writing=False) as client:
+            differences = [_Registered(client, family.name).differences(family) for family in trained]
+    except Refused as error:
+        return [str(error)]
+    return [fault for of_family in differences for fault in of_family.values()]
 
 
 def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, registered: _Registered) -> None:
@@ -68,6 +72,7 @@ def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, 
             )
     if not registered.exists:
         client.create_registered_model(history.name, description="A mirror of Linewarden's ledger. Decide there.")
+    share(client, workspace, history.name)
     for number, version in history.versions.items():
         if number not in registered.versions:
             run = required_run(client, workspace, history.name, version.model.mlflow_run).info

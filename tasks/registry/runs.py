@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Metric, Param
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, ViewType
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from models.folders import CURVES
 from tasks.family import Family
 from tasks.promotion.records import DataChange, Metrics
-from tasks.registry.client import connect, experiment_id
-from tasks.registry.copying import MOST_RUNS, PARENT, required_run
+from tasks.registry.client import all_pages, connect, experiment_id
+from tasks.registry.copying import PARENT, required_run
 from tasks.workspace import Workspace
 
 PICTURES = "pictures"
@@ -89,7 +89,7 @@ def close_abandoned(workspace: Workspace, family: Family) -> None:
     """Under the workspace's lock, a run of ours that is still open was killed."""
     with connect(workspace) as client:
         experiment = experiment_id(client, workspace, family.name)
-        for run in client.search_runs([experiment], "attributes.status = 'RUNNING'"):
+        for run in all_pages(client.search_runs, [experiment], "attributes.status = 'RUNNING'"):
             if run.data.tags.get(WORKSPACE_TAG) == _name(workspace):
                 client.set_terminated(run.info.run_id, "KILLED")
 
@@ -97,6 +97,7 @@ def close_abandoned(workspace: Workspace, family: Family) -> None:
 def erase_pictures(workspace: Workspace, family: str, before: str) -> None:
     older = f"attributes.start_time <= {datetime.fromisoformat(before).timestamp() * 1000:.0f}"
     with connect(workspace) as client:
-        for run in client.search_runs([experiment_id(client, workspace, family)], older, max_results=MOST_RUNS):
+        # A run that was deleted on MLflow's pages keeps its files.
+        for run in all_pages(client.search_runs, [experiment_id(client, workspace, family)], older, ViewType.ALL):
             if client.list_artifacts(run.info.run_id, PICTURES):
                 get_artifact_repository(run.info.artifact_uri, client.tracking_uri).delete_artifacts(PICTURES)

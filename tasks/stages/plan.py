@@ -4,20 +4,24 @@
 every stage's full settings with a digest of its code. A stage reruns only when its own part of the plan changes.
 """
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from tasks.code import handling_digest, training_digest
-from tasks.documents import dump_yaml
+from tasks.documents import dump_yaml, read_yaml
+from tasks.errors import UsageError
 from tasks.families import family_named
 from tasks.family import Family
 from tasks.settings.checking import FORMAT, load
 from tasks.settings.params import Flags, Params, load_params
 from tasks.stages.graph import PREPARE, Node, leading_to, stage_names
-from tasks.store import write_whole
+from tasks.store import digest, write_whole
 from tasks.workspace import GRAPH, PLAN, RUN, SHIPPED, TUNED, Workspace
 
 StagePlan = dict[str, Any]
+GIVEN_WITH = "params"
+"""The key in `run.yaml` that has, for each family with flags, a digest of the settings that they were given over."""
 
 
 def _read(workspace: Workspace, name: str) -> dict[str, Any]:
@@ -59,8 +63,31 @@ def refresh_generated(workspace: Workspace, new_flags: Mapping[str, Flags] | Non
         for stage in {node.name for recipe in recipes for node in recipe_stages(family, recipe)}:
             users[stage].append(family.name)
     write_whole(workspace.root / GRAPH, (SHIPPED / GRAPH).read_bytes())
-    _write(workspace, RUN, {"flags": flags, "stages": users})
+    given_with = _read(workspace, RUN).get(GIVEN_WITH, {}) | dict.fromkeys(new_flags or {}, _params_digest(workspace))
+    given_with = {name: given_with[name] for name in given_with if flags.get(name)}
+    _write(workspace, RUN, {"flags": flags, "stages": users} | ({GIVEN_WITH: given_with} if given_with else {}))
     _write(workspace, TUNED, _read(workspace, TUNED))
+
+
+def _params_digest(workspace: Workspace) -> str:
+    return digest(repr(load_params(workspace.root)).encode())[:16]
+
+
+def refresh_for_dvc(workspace: Workspace) -> None:
+    """Before `dvc repro` or `dvc exp run` plans. Raises UsageError if the stages that DVC has read are out of date.
+
+    The last retrain's flags let DVC repeat that run. They lapse in an experiment, and once `params.yaml` has changed,
+    since DVC records that file's values as the ones that trained.
+    """
+    run = _read(workspace, RUN)
+    graph = read_yaml(workspace.root / GRAPH)
+    current = None if "DVC_EXP_BASELINE_REV" in os.environ else _params_digest(workspace)
+    lapsed = [
+        name for name, flags in run["flags"].items() if flags and run.get(GIVEN_WITH, {}).get(name, "") != current
+    ]
+    refresh_generated(workspace, {name: {} for name in lapsed})
+    if graph != read_yaml(workspace.root / GRAPH) or run["stages"] != _read(workspace, RUN)["stages"]:
+        raise UsageError(f"The stages in {GRAPH} or {RUN} were out of date, and are rewritten. Run the command again.")
 
 
 def winner(workspace: Workspace, family: Family, recipe: str, preset: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from tasks.intake.manifest import in_split, read_manifest
 from tasks.progress import bar, each, say
 from tasks.settings.params import stage_config
 from tasks.stages.graph import PREPARE, node
-from tasks.stages.plan import StagePlan, planned, write_plan
+from tasks.stages.plan import StagePlan, planned, refresh_for_dvc, write_plan
 from tasks.store import value_digest
 from tasks.versioning import repository
 from tasks.workspace import PLAN, Workspace
@@ -106,6 +106,7 @@ def run_planned(workspace: Workspace, family: Family, stage: str, plan: StagePla
 def run_stage(workspace: Workspace, name: str) -> None:
     """What `linewarden stage NAME` does."""
     if name == "plan":
+        refresh_for_dvc(workspace)
         write_plan(workspace)
         return
     stage, at, family_name = name.partition("@")

@@ -1,29 +1,23 @@
-"""Brings a clone to where the ledger stands, before it changes data or trains."""
+"""Brings a workspace to where its ledger stands, before it changes data or trains."""
 
 from tasks.intake.checkout import check_out
 from tasks.intake.data_set import settle
-from tasks.intake.erasure import erase_copies
-from tasks.promotion.history import History
-from tasks.promotion.records import DataChange
-from tasks.store import write_whole
+from tasks.intake.erasure import follow_erasures
+from tasks.intake.rechecking import recheck
+from tasks.progress import warn
 from tasks.versioning import cache
-from tasks.workspace import Workspace
-
-ERASED = "erased"
-"""Holds the number of the last erasure that this clone has followed."""
+from tasks.workspace import POINTER, Workspace
 
 
 def catch_up(workspace: Workspace) -> None:
     """The caller holds the workspace's lock."""
     workspace.pull()
     settle(workspace)
+    lost = check_out(workspace)
+    if lost:
+        warn(f"{len(lost)} photos, such as {lost[0]}, are lost. Ingest their delivery again, or withdraw them.")
     if not workspace.team:
-        return
-    check_out(workspace)
+        workspace.commit([POINTER], "Point at the data that the ledger names")
     cache.fetch_runs(workspace)
-    followed = workspace.state / ERASED
-    last = int(followed.read_bytes()) if followed.exists() else 0
-    for entry in History.of(workspace).recorded(DataChange):
-        if entry.record.action == "erase" and entry.number > last:
-            erase_copies(workspace, entry)
-            write_whole(followed, b"%d" % entry.number)
+    recheck(workspace)
+    follow_erasures(workspace)

@@ -22,6 +22,8 @@ def _address(example: str, *schemes: str) -> Any:
 class Team(Section):
     database: Annotated[str, _address("postgresql://db.example.org/linewarden", "postgresql", "postgres")]
     mlflow: Annotated[str, _address("https://mlflow.example.org", "http", "https")]
+    mlflow_logins: tuple[str, ...] | None = None
+    """On a server with MLflow's own logins, those of all who retrain or decide."""
     prefect: Annotated[str, _address("https://prefect.example.org/api", "http", "https")] | None = None
     work_pool: str = "linewarden"
 

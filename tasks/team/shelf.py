@@ -71,6 +71,29 @@ class RemoteShelf(Shelf):
             list(each("Downloading", fetch_one, missing, AT_ONCE, AT_ONCE))
 
     def drop(self, paths: Iterable[Path]) -> None:
-        for path in paths:
+        def drop_one(path: Path) -> None:
             with self._far(path) as (files, name), suppress(FileNotFoundError):
-                files.rm_file(name)
+                if files.protocol == "s3" and _keeps_versions(files.fs, name.partition("/")[0]):
+                    _delete_versions(files.fs, name)
+                elif files.exists(name):
+                    files.rm(name, recursive=True)
+
+        list(each("Erasing", drop_one, list(paths), AT_ONCE, AT_ONCE))
+
+
+def _keeps_versions(s3: Any, bucket: str) -> bool:
+    """A bucket whose versioning is suspended still has the versions from before."""
+    return "Status" in s3.call_s3("get_bucket_versioning", Bucket=bucket)
+
+
+def _delete_versions(s3: Any, name: str) -> None:
+    """A plain delete only hides an object of a versioned bucket. S3 lists a page at a time, so this goes on asking."""
+    bucket, _, key = name.partition("/")
+    while True:
+        page = s3.call_s3("list_object_versions", Bucket=bucket, Prefix=key)
+        versions = [*page.get("Versions", []), *page.get("DeleteMarkers", [])]
+        doomed = [version for version in versions if version["Key"] == key or version["Key"].startswith(f"{key}/")]
+        for version in doomed:
+            s3.call_s3("delete_object", Bucket=bucket, Key=version["Key"], VersionId=version["VersionId"])
+        if not doomed or not page["IsTruncated"]:
+            return

@@ -7,15 +7,16 @@ import optuna
 import sqlalchemy as sa
 
 from tasks.errors import ServiceError
-from tasks.team.database import place_of
+from tasks.team.database import engine_options, place_of
 from tasks.workspace import Workspace
 
 
 @contextmanager
 def studies(workspace: Workspace) -> Iterator[optuna.storages.RDBStorage]:
+    workspace.create_database("optuna")
     url = workspace.database("optuna")
     try:
-        yield optuna.storages.RDBStorage(url.render_as_string(), {"poolclass": sa.NullPool})
+        yield optuna.storages.RDBStorage(url.render_as_string(), engine_options(url))
     except (optuna.exceptions.StorageInternalError, sa.exc.OperationalError) as error:
         cause = getattr(error.__cause__ or error, "orig", error.__cause__)
         raise ServiceError(f"Optuna's database in {place_of(url)} cannot be used: {cause}") from None

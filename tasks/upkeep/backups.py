@@ -1,19 +1,26 @@
 """Backups, and new workspaces from them: on one host, or on a team's servers."""
 
 import json
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from tasks.errors import UsageError
-from tasks.intake.checkout import check_out
+from tasks.documents import DocumentError, read_json
+from tasks.errors import Refused, ServiceError, UsageError
+from tasks.intake.checkout import cached_copies, check_out, photos_of
+from tasks.intake.data_set import damaged
+from tasks.intake.erasure import FOLLOWED
 from tasks.progress import each
+from tasks.promotion.history import History
 from tasks.promotion.ledger import Ledger
-from tasks.store import aside
+from tasks.store import write_whole, writing_to
 from tasks.team.settings import Servers, load_team
 from tasks.upkeep.founding import found
+from tasks.upkeep.retiring import retiring
 from tasks.versioning.cache import CACHE
 from tasks.versioning.git import Git
 from tasks.workspace import DATABASES, DEPLOYMENTS, GATES, PARAMS, POINTER, SHARED_STATE, TEAM, Workspace
@@ -22,35 +29,64 @@ FORMAT = 1
 STAMP = "backup.json"
 HISTORY = "history.bundle"
 FOLDERS = (".linewarden/store", ".linewarden/artifacts", ".linewarden/previews", CACHE)
+MOUNT_POINT = "lost+found"
+"""All that an empty disk holds."""
 
 
 def _copy(label: str, files: dict[Path, Path]) -> None:
     def copy(target: Path) -> None:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(files[target], target)
+        with writing_to(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(files[target], target)
 
     list(each(label, copy, list(files)))
 
 
+def _files_in(path: Path) -> Iterator[Path]:
+    """Without those that are still being written. Unlike `rglob`, it fails on a folder that it cannot read."""
+    if path.is_dir():
+        for child in path.iterdir():
+            if not child.name.startswith("._") and child.name != ".git" and child.suffix != ".tmp":
+                yield from _files_in(child)
+    elif path.is_file():
+        yield path
+
+
 def _tree(source: Path, target: Path, names: tuple[str, ...]) -> dict[Path, Path]:
-    """Without the files that are still being written."""
-    found = (path for name in names for path in ((source / name), *(source / name).rglob("*")) if path.is_file())
-    whole = (path for path in found if "/._" not in path.relative_to(source).as_posix() and path.suffix != ".tmp")
-    return {target / path.relative_to(source): path for path in whole}
+    return {target / path.relative_to(source): path for name in names for path in _files_in(source / name)}
 
 
-def _new_folder(path: Path) -> Path:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+@contextmanager
+def _filling(path: Path) -> Iterator[Path]:
+    """A new or empty folder, filled in place since it may be a mount point. After a failure it is as it was."""
+    existed = path.exists()
+    if existed and (not path.is_dir() or any(child.name != MOUNT_POINT for child in path.iterdir())):
         raise UsageError(f"{path} is not empty. Name a new folder.")
-    return path.resolve()
+    folder = path.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+    except BaseException:
+        for made in (child for child in folder.iterdir() if child.name != MOUNT_POINT):
+            shutil.rmtree(made) if made.is_dir() else made.unlink()
+        if not existed:
+            folder.rmdir()
+        raise
 
 
-def _copy_databases(workspace: Workspace, target: Path) -> None:
-    with workspace.lock("mlflow"):
+def _copy_databases(workspace: Workspace, target: Workspace) -> None:
+    with workspace.reading_lock("mlflow"):
         for name in (name for name in DATABASES if (workspace.state / name).exists()):
-            live, copy = (sqlite3.connect(root / ".linewarden" / name) for root in (workspace.root, target))
-            with closing(live), closing(copy):
-                live.backup(copy)
+            try:
+                with (
+                    closing(sqlite3.connect(workspace.state / name, timeout=60)) as live,
+                    closing(sqlite3.connect(target.state / name)) as copy,
+                ):
+                    live.backup(copy)
+            except sqlite3.Error as error:
+                raise ServiceError(
+                    f"{workspace.state / name} cannot be copied to {target.state / name}: {error}"
+                ) from error
 
 
 def _copy_servers(workspace: Workspace, target: Workspace) -> None:
@@ -67,69 +103,105 @@ def _copy_servers(workspace: Workspace, target: Workspace) -> None:
     shelf.fetch(file for folder in folders for file in shelf.listed(folder))
 
 
+def _add_uncached_photos(workspace: Workspace, copy: Workspace, history: History) -> list[Path]:
+    """A photo that DVC's cache has lost is taken from `data/`. Returns those that neither has."""
+    lost = []
+    for family in (family for family in history.families.values() if family.data):
+        folder = workspace.data(family.name)
+        photos = photos_of(copy, family.data[-1].record)
+        cached = cached_copies(copy, history, family.name, photos)
+        uncached = {name: sha for name, sha in photos.items() if name not in cached or not cached[name].exists()}
+        gone = damaged(folder, uncached)
+        _copy("Backing up", {copy.data(family.name) / name: folder / name for name in uncached.keys() - gone})
+        lost += [folder / name for name in gone]
+    return lost
+
+
+def _report_lost(done: str, lost: list[Path]) -> None:
+    if lost:
+        raise Refused(
+            f"{done}, but without {len(lost)} photos that are lost, such as {lost[0]}. "
+            "Ingest their delivery again, or withdraw them."
+        )
+
+
 def backup(workspace: Workspace, target: Path) -> str:
-    """Safe during a retrain: each part is copied before the parts that it refers to. Returns the ledger's head."""
-    target = _new_folder(target)
-    unfinished = aside(target)
-    (unfinished / ".linewarden").mkdir(parents=True)
-    try:
-        workspace.pull()
-        with workspace.lock("git"):
-            workspace.git.bundle(unfinished / HISTORY)
+    """Copy the workspace into a new or empty folder, and return the ledger's head. It writes nothing else.
+
+    It is safe during a retrain: each part is copied before the parts that it refers to, and the stamp goes last.
+    A broken ledger is refused. If photos are lost, the backup is made without them, and Refused says so.
+    """
+    workspace.pull()
+    Ledger(workspace).entries()
+    with _filling(target) as folder:
+        copy = Workspace(folder, workspace.actor)
+        with workspace.reading_lock("git"):
+            workspace.git.bundle(folder / HISTORY)
         if workspace.team:
-            _copy_servers(workspace, Workspace(unfinished, workspace.actor))
+            _copy_servers(workspace, copy)
         else:
-            _copy_databases(workspace, unfinished)
-        _copy("Backing up", _tree(workspace.root, unfinished, (PARAMS, GATES, *(() if workspace.team else FOLDERS))))
-        entries = Ledger(Workspace(unfinished, workspace.actor)).entries()
-        head = f"{entries[-1].number} {entries[-1].hash}" if entries else "none"
-        (unfinished / STAMP).write_text(json.dumps({"format": FORMAT, "ledger_head": head}))
-        unfinished.replace(target)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
+            _copy("Backing up", _tree(workspace.root, folder, (f".linewarden/{FOLLOWED}",)))
+            _copy_databases(workspace, copy)
+        _copy("Backing up", _tree(workspace.root, folder, (PARAMS, GATES, *(() if workspace.team else FOLDERS))))
+        history = History.of(copy)
+        lost = _add_uncached_photos(workspace, copy, history)
+        head = f"{history.entries[-1].number} {history.entries[-1].hash}" if history.entries else "none"
+        stamp = {"format": FORMAT, "ledger_head": head, "workspace": None if workspace.team else str(workspace.root)}
+        os.sync()
+        write_whole(folder / STAMP, json.dumps(stamp).encode())
+    _report_lost(f"The backup is in {target}", lost)
     return head
 
 
+def _read_stamp(source: Path) -> dict[str, Any]:
+    try:
+        stamp = read_json(source / STAMP)
+    except DocumentError as error:
+        raise UsageError(f"{source} is not a backup, or not a finished one. {STAMP}: {error}.") from error
+    if stamp["format"] > FORMAT:
+        raise UsageError(f"{source} is a backup by a newer Linewarden. Upgrade to read it.")
+    return stamp
+
+
 def restore(source: Path, target: Path, servers: Path | None = None) -> Workspace:
-    """Onto this host alone, or onto the team's servers that the file `servers` names."""
-    if not (source / STAMP).is_file() or json.loads((source / STAMP).read_bytes())["format"] > FORMAT:
-        raise UsageError(f"{source} is not a backup that this Linewarden can read.")
-    with _building(target, servers) as root:
+    """Make a workspace from a backup: on this host alone, or on the team's servers that the file `servers` names.
+
+    A move onto servers retires the workspace that the backup was made of.
+    """
+    stamp = _read_stamp(source)
+    team = load_team(servers, Servers) if servers else None
+    with retiring(stamp, team), _building(target, team) as root:
         Git(root).clone(source.resolve() / HISTORY)
-        _copy("Restoring", _tree(source, root, (PARAMS, GATES, ".linewarden", CACHE)))
-        if was_team := (root / TEAM).exists():
+        _copy("Restoring", _tree(source, root, (PARAMS, GATES, ".linewarden", CACHE, "data")))
+        was_team = (root / TEAM).exists()
+        if was_team:
             # A restored copy never touches the team that it came from.
             Git(root).remove([TEAM, DEPLOYMENTS], "Leave the team's servers", Git(root).identity())
         workspace = Workspace.open(root)
         # The ledger says which version of the data stands: git may have been copied just before an ingest ended.
-        check_out(workspace)
+        lost = check_out(workspace)
         Ledger(workspace).commit_head("Restore from a backup", POINTER)
         if not servers:
             from tasks.registry.mirror import mirror
 
             # A team's backup has its runs but no registry, so building that is no repair.
             mirror(workspace, since=1 if was_team else None)
+    _report_lost(f"The workspace is restored in {target}", lost)
     return Workspace.open(root)
 
 
 def found_team(target: Path, servers: Path) -> Workspace:
-    with _building(target, servers) as root:
+    with _building(target, load_team(servers, Servers)) as root:
         found(root)
     return Workspace.open(root)
 
 
 @contextmanager
-def _building(target: Path, servers: Path | None) -> Iterator[Path]:
-    """An empty folder to build a workspace in, which then moves onto the servers. After a failure it is empty again."""
-    team, root = load_team(servers, Servers) if servers else None, _new_folder(target)
-    root.mkdir(parents=True, exist_ok=True)
-    try:
+def _building(target: Path, team: Servers | None) -> Iterator[Path]:
+    """An empty folder to build a workspace in, which then moves onto the team's servers."""
+    with _filling(target) as root:
         yield root
         if team:
             from tasks.team.moving import move_to_team
 
             move_to_team(Workspace.open(root), team)
-    except BaseException:
-        for made in root.iterdir():
-            shutil.rmtree(made) if made.is_dir() else made.unlink()
-        raise

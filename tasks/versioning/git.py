@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,19 @@ from tasks.errors import ServiceError, UsageError
 ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 BRANCH = "main"
 SHARED = f"refs/remotes/origin/{BRANCH}"
+PINNED = "refs/linewarden"
+"""Commits that the ledger names have a reference here, so that a reset or git's garbage collection loses none."""
+OVERRIDES = (
+    "commit.gpgsign=false",
+    f"core.hooksPath={os.devnull}",
+    "diff.ignoreSubmodules=all",
+    "log.showSignature=false",
+)
+HARMLESS_SETTING = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|sharedrepository|ignorecase|symlinks|autocrlf)"
+    r"|(user|branch|receive)\..+|remote\..+\.(url|fetch)|gpg\.format|(commit|tag)\.gpgsign"
+)
+"""The settings of a repository that start no program."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +43,28 @@ def _as(author: str) -> dict[str, str]:
 class Git:
     root: Path
 
-    def _run(self, *arguments: str, check: bool = True, variables: dict[str, str] | None = None) -> str:
-        environment = {name: value for name, value in os.environ.items() if name not in ELSEWHERE} | (variables or {})
-        command = ["git", "-C", str(self.root), "-c", "commit.gpgsign=false", "-c", f"core.hooksPath={os.devnull}"]
-        done = subprocess.run(
-            [*command, *arguments], capture_output=True, encoding="utf-8", errors="replace", env=environment
-        )
-        if check and done.returncode:
+    def _call(self, arguments: Sequence[str], variables: dict[str, str]) -> subprocess.CompletedProcess[str]:
+        environment = {name: value for name, value in os.environ.items() if name not in ELSEWHERE} | variables
+        command = ["git", "-C", str(self.root), *arguments]
+        try:
+            return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", env=environment)
+        except FileNotFoundError as error:
+            raise ServiceError("Linewarden needs `git`, which is not on the PATH. Install it.") from error
+
+    def _trust(self) -> list[str]:
+        """Git refuses another person's repository, whose settings could start programs. One with none such is safe."""
+        config = self.root / ".git" / "config"
+        if not config.is_file() or {self.root.stat().st_uid, config.parent.stat().st_uid} == {os.geteuid()}:
+            return []
+        listed = self._call(["config", "--file", str(config), "--name-only", "--list"], {})
+        if listed.returncode or not all(map(HARMLESS_SETTING.fullmatch, listed.stdout.splitlines())):
+            return []
+        return [f"safe.directory={self.root.resolve()}"]
+
+    def _run(self, *arguments: str, variables: dict[str, str] | None = None) -> str:
+        settings = [word for setting in (*OVERRIDES, *self._trust()) for word in ("-c", setting)]
+        done = self._call([*settings, *arguments], variables or {})
+        if done.returncode:
             raise ServiceError(f"git {arguments[0]} failed in {self.root}: {done.stderr.strip()}")
         return done.stdout
 
@@ -43,14 +72,18 @@ class Git:
         self._run("init", "--quiet", f"--initial-branch={BRANCH}")
 
     def setting(self, key: str) -> str:
-        return self._run("config", key, check=False).strip()
+        """The value, or nothing. Another person's repository does not say who you are, so it is not trusted here."""
+        return self._call(["config", key], {}).stdout.strip()
 
     def identity(self) -> str:
         who = os.environ.get("GIT_AUTHOR_EMAIL", "").strip() or self.setting("user.email") or getpass.getuser()
         return who.casefold()
 
     def differs(self, paths: Sequence[str]) -> bool:
-        return bool(self._run("status", "--porcelain", "--ignored", "--untracked-files=all", "--", *paths))
+        """Whether any of these files is not as it was last committed."""
+        status = self._run("status", "--porcelain", "--ignored", "--untracked-files=all", "--", *paths)
+        # Asked about `data.dvc`, git also lists the nested repository `data/`.
+        return any(not line.endswith("/") for line in status.splitlines())
 
     def commit(self, paths: Sequence[str], message: str, author: str) -> None:
         """Commit these paths if they changed, and nothing else, whatever is staged."""
@@ -113,30 +146,55 @@ class Git:
                 lock.unlink(missing_ok=True)
 
     def tag(self, name: str, commit: str) -> None:
-        self._run("-c", "tag.gpgsign=false", "tag", "--force", name, commit)
+        self._run("update-ref", f"refs/tags/{name}", commit)
+
+    def pin(self, commit: str) -> str:
+        """Keep a commit whatever becomes of its branch, and return it."""
+        self._run("update-ref", f"{PINNED}/{commit}", commit)
+        return commit
+
+    def has(self, commit: str) -> bool:
+        """Whether the repository holds this commit."""
+        return bool(self._run("rev-list", "--ignore-missing", "--max-count=1", commit, "--"))
+
+    def is_on_a_branch(self, commit: str) -> bool:
+        """Whether the commit is in the history of the checked-out commit, or of any local or remote branch."""
+        return not self._run("rev-list", "--max-count=1", commit, "--not", "HEAD", "--branches", "--remotes", "--")
 
     def bundle(self, file: Path) -> None:
         self._run("bundle", "create", "--quiet", str(file), "--all")
 
     def clone(self, bundle: Path) -> None:
-        """Into this folder, which is empty."""
-        self._run("clone", "--quiet", str(bundle), ".")
-        self._run("remote", "remove", "origin")
+        """Take all branches, tags and pinned commits of a bundle into this folder, and check out what it had."""
+        # `git clone` needs an empty folder, which a new disk with its lost+found is not.
+        self.init()
+        self._run("fetch", "--quiet", "--update-head-ok", str(bundle), "HEAD", "+refs/*:refs/*", "^refs/remotes/*")
+        head = self._run("rev-parse", "FETCH_HEAD").strip()
+        branches = self._run("for-each-ref", "--format=%(refname:lstrip=2)", "--points-at", head, "refs/heads").split()
+        self._run("checkout", "--quiet", "--force", BRANCH if BRANCH in branches else [*branches, head][0], "--")
 
     def head(self) -> str:
         return self._run("rev-parse", "HEAD").strip()
 
     def changes(self, path: str, since: str | None = None) -> list[Commit]:
-        """The commits that changed a file, newest first."""
-        log = self._run("log", "--format=%H %ae", f"{since}..HEAD" if since else "HEAD", "--", path)
+        """The commits that changed a file, newest first. If `since` is lost, all of them."""
+        span = f"{since}..HEAD" if since and self.has(since) else "HEAD"
+        log = self._run("log", "--format=%H %ae", span, "--", path)
         return [Commit(line[: line.index(" ")], line.partition(" ")[2].casefold()) for line in log.splitlines()]
 
     def show(self, commit: str, path: str) -> str:
-        """The file as it was, or nothing if it was not there."""
-        return self._run("show", f"{commit}:./{path}", check=False)
+        """The file as it was, or nothing if it or the commit was not there. Any other failure is an error."""
+        if not self.has(commit) or not self._run("ls-tree", commit, "--", path):
+            return ""
+        return self._run("cat-file", "blob", f"{commit}:./{path}")
 
-    def lines_ever_added(self, path: str, *, shared: bool) -> list[str]:
-        """On this branch and, if `shared`, on the team's."""
-        options = "--format=", "--patch", "--no-color", "--no-ext-diff", "--full-history", "--ignore-missing"
-        log = self._run("log", *options, "HEAD", *[SHARED] * shared, "--", path, check=False)
-        return [line[1:] for line in log.splitlines() if line.startswith("+") and not line.startswith("+++")]
+    def lines_ever_added(self, path: str) -> dict[str, str]:
+        """Each line that any commit on any reference added to a file, with the oldest such commit."""
+        options = "--format=commit %H", "--patch", "--text", "--no-color", "--no-ext-diff", "--no-textconv"
+        lines, commit = {}, ""
+        for line in self._run("log", *options, "--full-history", "--all", "--", path).splitlines():
+            if line.startswith("commit "):
+                commit = line.removeprefix("commit ")
+            elif line.startswith("+") and not line.startswith("+++"):
+                lines[line[1:]] = commit
+        return lines

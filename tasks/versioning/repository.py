@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from functools import cache
@@ -11,7 +12,7 @@ from typing import Any
 from tasks.documents import DocumentError, dump_yaml, read_text, read_yaml
 from tasks.errors import NEEDS_EXTRA, ServiceError, UsageError
 from tasks.progress import busy
-from tasks.store import write_whole
+from tasks.store import write_whole, writing_to
 from tasks.workspace import LOCK, PARAMS, POINTER, Workspace
 
 
@@ -31,10 +32,14 @@ def _repository(workspace: Workspace) -> Iterator[Any]:
         write_whole(params, text)
     config = {"core": {"site_cache_dir": os.environ.get("DVC_SITE_CACHE_DIR", str(workspace.state / "dvc"))}}
     try:
-        with chdir(workspace.root), Repo(str(workspace.root), config=config) as repository:
+        with (
+            writing_to(workspace.root / ".dvc"),
+            chdir(workspace.root),
+            Repo(str(workspace.root), config=config) as repository,
+        ):
             repository.scm_context.quiet = True
             yield repository
-    except DvcException as error:
+    except (DvcException, sqlite3.Error) as error:
         raise ServiceError(f"DVC failed in {workspace.root}: {error} {error.__cause__ or ''}".strip()) from error
 
 
@@ -68,8 +73,16 @@ def remote(root: Path) -> tuple[Any, str]:
         raise UsageError(f"{root / '.dvc/config'}: {error}") from error
 
 
+def points_at(workspace: Workspace, version: str) -> bool:
+    """Whether `data.dvc` names this version. One that is missing, or that a merge left in conflict, does not."""
+    try:
+        return data_version(workspace) == version
+    except (DocumentError, LookupError, TypeError):
+        return False
+
+
 def point_at(workspace: Workspace, version: str) -> None:
-    if not (workspace.root / POINTER).exists() or data_version(workspace) != version:
+    if not points_at(workspace, version):
         pointer = {"outs": [{"md5": version, "hash": "md5", "path": "data"}]}
         write_whole(workspace.root / POINTER, dump_yaml(pointer, "The version that the ledger names."))
 
@@ -103,6 +116,7 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
         except RunCacheNotFoundError:
             run()
             cached = False
+        workspace.require_locks()
         stage.save(run_cache=not force)
         stage.commit()
         stage.dump(update_pipeline=False)

@@ -1,10 +1,12 @@
+import os
+import pty
 import subprocess
 import sys
 from datetime import UTC, datetime
 
 import pytest
 
-from tests.drawing import patches
+from tests.drawing import patches, write
 from tests.sites import ENGINEER, REVIEWER, THIRD
 
 APPROVE = ("approve", "tiny", "1", "--reason", "fine")
@@ -149,3 +151,76 @@ def test_once_a_key_is_enrolled_decisions_are_signed(trained, new_key):
 @pytest.mark.parametrize("reason", ["", "  "])
 def test_a_decision_needs_a_reason(trained, reason):
     assert "needs a reason" in trained.refused(2, "approve", "tiny", 1, "--reason", reason, actor=REVIEWER)
+
+
+def test_a_decision_that_git_cannot_commit_says_that_it_is_done(contested):
+    write(contested.root / ".git/index.lock", "")
+    done = contested.run("approve", "tiny", 2, "--reason", "fine", actor=REVIEWER)
+    assert (done.status, "git lacks it" in done.text, contested.aliases()) == (0, True, {"champion": 2})
+    assert contested("rollback", "tiny", "--reason", "faulty")["version"] == 1
+    (contested.root / ".git/index.lock").unlink()
+    contested("gate", "tiny", 2)
+    assert contested.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("rejected", [False, True])
+def test_a_former_champion_that_is_gated_again_keeps_its_approval(contested, rejected):
+    contested.approve(2, actor=THIRD)
+    contested("gate", "tiny", 1)
+    if rejected:
+        contested("reject", "tiny", 1, "--reason", "version 2 is better")
+    contested("rollback", "tiny", "--reason", "faulty")
+    model = contested("lineage", "tiny")
+    assert (model["version"], model["approved_by"]) == (1, REVIEWER)
+    assert contested("audit", "verify")["faults"] == []
+
+
+def test_gating_a_champion_under_a_new_policy_does_not_change_who_made_it(contested):
+    contested.edit("gates.yaml", "least_samples: 4", "least_samples: 5")
+    contested("gate", "tiny", 1, actor=REVIEWER)
+    assert contested("lineage", "tiny", 1)["authors"] == [ENGINEER]
+
+
+def test_an_approver_who_was_removed_before_the_promotion_is_not_named(trained, new_key):
+    keys = {name: new_key(name) for name in (REVIEWER, THIRD, "fourth@example.org")}
+    for name, (_, public) in keys.items():
+        trained("reviewers", "add", name, public, "--key", keys[REVIEWER][0], actor=REVIEWER)
+    trained.edit("gates.yaml", "approvals: 1", "approvals: 2")
+    trained("gate", "tiny", 1)
+    trained.approve(1, "--key", keys[REVIEWER][0])
+    trained("reviewers", "remove", REVIEWER, "--reason", "left", "--key", keys[THIRD][0], actor=THIRD)
+    for name in (THIRD, "fourth@example.org"):
+        trained.approve(1, "--key", keys[name][0], actor=name)
+    assert trained("lineage", "tiny")["approved_by"] == f"{THIRD}, fourth@example.org"
+
+
+def test_no_file_in_the_workspace_stands_in_for_a_gates_scores(prefect, ingested):
+    ingested.refused(4, "retrain", "--set", "tiny.modern.contrary=true")
+    for path, content in ingested.files().items():
+        if b'"right": false' in content and "store" not in path.parts:
+            path.write_bytes(content.replace(b'"right": false', b'"right": true'))
+    assert ingested.run("gate", "tiny", 1).value["metrics"]["accuracy"] == 0
+
+
+@pytest.mark.parametrize("setting", ["3AA5C34371567BD2", "key::{public}", "{other}"])
+def test_an_enrolled_key_signs_whatever_git_signs_commits_with(trained, new_key, tmp_path, monkeypatch, setting):
+    (tmp_path / ".ssh").mkdir()
+    public = new_key(".ssh/id_ed25519")[1]
+    monkeypatch.setenv("HOME", str(tmp_path))
+    trained("reviewers", "add", REVIEWER, public)
+    trained.git("config", "user.signingkey", setting.format(public=public.read_text().strip(), other=new_key("b")[0]))
+    assert trained.approve(1)["signed"]
+
+
+def test_a_passphrase_is_asked_for_on_the_terminal_though_there_is_a_display(trained, new_key):
+    key, public = new_key("reviewer")
+    trained.shell("ssh-keygen", "-p", "-N", "open sesame", "-f", key)
+    trained("reviewers", "add", REVIEWER, public)
+    keyboard, terminal = pty.openpty()
+    command = ["setsid", "--ctty", "--wait", "linewarden", *APPROVE, "--key", key]
+    variables = os.environ | {"DISPLAY": ":99", "SSH_ASKPASS": "/bin/false", "GIT_AUTHOR_EMAIL": REVIEWER}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    with subprocess.Popen(command, cwd=trained.root, env=variables, **streams) as approving:
+        assert b"Enter passphrase" in os.read(keyboard, 1000)
+        os.write(keyboard, b"open sesame\n")
+    assert (approving.returncode, trained.standing) == (0, (1, None))

@@ -14,7 +14,7 @@ import pytest
 
 from tasks.survey.sample import render
 from tests.drawing import patches
-from tests.servers import Room
+from tests.servers import Room, moved
 from tests.sites import ENGINEER, REVIEWER, THIRD, Site
 
 pytestmark = pytest.mark.servers
@@ -22,7 +22,7 @@ KILLED_INGEST = """
 import os, sys
 from linewarden.cli import main
 from tasks.versioning import cache
-cache.send_folder = lambda *_: os.kill(os.getpid(), 9)
+cache.secure = lambda *_: os.kill(os.getpid(), 9)
 main(["ingest", "tiny", sys.argv[1]])
 """
 HOLDING = """
@@ -37,13 +37,6 @@ with Workspace.open(Path.cwd()).working():
 @pytest.fixture
 def room(tmp_path):
     return Room.new(tmp_path)
-
-
-def moved(site, room):
-    site("backup", room.folder / "backup")
-    site("restore", room.folder / "backup", room.folder / "first", "--team", room.file)
-    shutil.rmtree(site.root)
-    return Site(room.folder / "first")
 
 
 def prefect(site, *arguments, **options):
