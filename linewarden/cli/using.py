@@ -1,5 +1,6 @@
 """Commands that put a model to work."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +9,29 @@ import typer
 
 from linewarden.cli import output
 from linewarden.cli.options import FamilyName, Json, Photos, VersionOption, here
+from tasks.errors import ServiceError
 from tasks.families import family_named
 
 app = typer.Typer()
 PANEL = "Use"
 LISTED = 15
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")]
+
+
+def _show_gaps(unread: Mapping[str, str], notes: Sequence[str]) -> None:
+    output.table("Could not be read", ["File", "Why"], list(unread.items())[:LISTED])
+    output.table("Notes", ["On the folder"], ([note] for note in notes[:LISTED]))
+
+
+def _incomplete(unread: Mapping[str, str]) -> str:
+    """Return what to tell of files that the system failed to read, or nothing if there are none."""
+    if not unread:
+        return ""
+    name, cause = next(iter(unread.items()))
+    return (
+        f"Incomplete: {len(unread)} of the files and folders could not be read, such as {name or '.'} ({cause}). "
+        "Check that the card or disk is connected and that you may read them, then run the same command again. "
+    )
 
 
 @app.command(rich_help_panel=PANEL)
@@ -27,11 +45,17 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
     standing = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
     findings = "" if family_named(family).changes_photos else f", and has findings on {result.findings}"
     skipped = f" {len(result.skipped)} were not assessed; {folder.SKIPPED} says why." if result.skipped else ""
+
+    def show() -> None:
+        output.table("Not assessed", ["File", "Why"], ((s.path, s.reason) for s in result.skipped[:LISTED]))
+        _show_gaps(result.unread, result.notes)
+
     output.finish(
         result,
-        lambda: output.table("Not assessed", ["File", "Why"], ((s.path, s.reason) for s in result.skipped[:LISTED])),
-        f"{family} {result.version}{standing} read {result.photos} photos{findings}.{skipped} "
-        f"See {result.predictions}.",
+        show,
+        f"{_incomplete(result.unread)}{family} {result.version}{standing} read {result.photos} photos{findings}."
+        f"{skipped} See {result.predictions}.",
+        ServiceError.status if result.unread else 0,
     )
 
 
@@ -73,10 +97,16 @@ def inspect(
         (family, *counts.values(), ", ".join(f"{why} ({count})" for why, count in done.not_assessed[family].items()))
         for family, counts in done.counts.items()
     )
+
+    def show() -> None:
+        output.table(f"{done.photos} photos", ["Family", "Finding", "Clear", "Not assessed", "Why not"], rows)
+        _show_gaps(done.unread, done.notes)
+
     output.finish(
-        done.model_dump(exclude={"stamps"}),
-        lambda: output.table(f"{done.photos} photos", ["Family", "Finding", "Clear", "Not assessed", "Why not"], rows),
-        f"Open {out / flight.REPORT}. {flight.TABLE} and {flight.MAP} lie beside it.",
+        done.model_dump(exclude={"stamps", "pending"}),
+        show,
+        f"{_incomplete(done.unread)}Open {out / flight.REPORT}. {flight.TABLE} and {flight.MAP} lie beside it.",
+        ServiceError.status if done.unread else 0,
     )
 
 

@@ -22,6 +22,7 @@ from tasks.workspace import Workspace
 
 TOWER_CLASSES = ("tower", "杆塔")
 SOUND_PARTS = ("insulator", "insulators", "insulator string", "绝缘子", *TOWER_CLASSES)
+NO_TOWER_BOX = "no tower box"
 WET_SHARE = 0.012
 """A photo has drops when the restorer would visibly change this much of it."""
 
@@ -89,7 +90,7 @@ class Champions:
 
     def _score_towers(self, photo: Photo, boxes: Sequence[Box]) -> Assessment:
         if not boxes:
-            return skipped("no tower box")
+            return skipped(NO_TOWER_BOX)
         champion = self.by_family["tower"]
         verdicts = [champion.answer(crop) for crop in family_named("tower").pictures(photo, boxes)]
         seen = [

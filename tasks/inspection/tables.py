@@ -1,17 +1,13 @@
-"""An inspection's results as files: a table, a map, and labels to correct."""
+"""An inspection's results as files: a table and a map. Each is written whole or not at all."""
 
 import csv
+import io
 import json
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from lxml import builder, etree
-
-from tasks.inspection.results import Inspected, Seen
-from tasks.intake.delivery import Delivery
-from tasks.intake.proposals import Proposals
-from tasks.intake.samples import Box
+from tasks.inspection.results import Inspected
+from tasks.store import write_whole
 
 Results = Callable[[], Iterator[Inspected]]
 """Reads them from disk again, so that none stay in memory."""
@@ -20,13 +16,13 @@ COLUMNS = (
 )
 
 
-def _write_csv(path: Path, heading: str, rows: Iterable[Iterable[object]]) -> None:
-    """Text that a spreadsheet would take for a formula starts with `./`, which leaves a path the same path."""
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(heading.split(","))
-        for row in rows:
-            table.writerow(f"./{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in row)
+def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
+    """Return rows as CSV. Text that a spreadsheet would take for a formula starts with `./`, which keeps a path."""
+    text = io.StringIO()
+    table = csv.writer(text, delimiter=delimiter)
+    for row in rows:
+        table.writerow(f"./{c}" if isinstance(c, str) and c.startswith(tuple("=+-@\t\r")) else c for c in row)
+    return text.getvalue()
 
 
 def _rows(results: Results) -> Iterator[list[object]]:
@@ -42,49 +38,16 @@ def _rows(results: Results) -> Iterator[list[object]]:
 
 def write_table(results: Results, path: Path) -> None:
     """A row for each fault, and one for each photo and family that has none."""
-    _write_csv(path, COLUMNS, _rows(results))
+    write_whole(path, (csv_text([COLUMNS.split(",")]) + csv_text(_rows(results))).encode("utf-8-sig"))
+
+
+def _feature(photo: Inspected) -> str:
+    point = photo.position and {"type": "Point", "coordinates": photo.position[::-1]}
+    facts = {"outcome": photo.outcome} | photo.model_dump(include={"path", "sha256", "cleaned", "families"})
+    return json.dumps({"type": "Feature", "geometry": point, "properties": facts}, ensure_ascii=False)
 
 
 def write_map(results: Results, path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"type": "FeatureCollection", "features": [')
-        for number, photo in enumerate(results()):
-            point = photo.position and {"type": "Point", "coordinates": photo.position[::-1]}
-            facts = {"outcome": photo.outcome} | photo.model_dump(include={"path", "sha256", "cleaned", "families"})
-            feature = {"type": "Feature", "geometry": point, "properties": facts}
-            file.write(("," if number else "") + "\n" + json.dumps(feature, ensure_ascii=False))
-        file.write("\n]}\n")
-
-
-def _voc(photo: Inspected, seen: list[Seen]) -> bytes:
-    tag = builder.E
-
-    def corners(box: list[float]) -> list[object]:
-        return [tag(name, str(round(value))) for name, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)]
-
-    size = tag.size(tag.width(str(photo.width)), tag.height(str(photo.height)), tag.depth("3"))
-    objects = [tag.object(tag.name(s.label), tag.difficult("0"), tag.bndbox(*corners(s.box))) for s in seen]
-    name = "".join(filter(str.isprintable, Path(photo.path).name))
-    return etree.tostring(tag.annotation(tag.filename(name), size, *objects), pretty_print=True, encoding="utf-8")
-
-
-def write_labels(results: Results, flight: Delivery, folder: Path) -> Proposals:
-    """For each family a delivery of Pascal VOC files, with a sheet that lists the least certain photos first.
-
-    A file that is already there may hold a person's corrections, and is left alone.
-    """
-    proposals: Proposals = {}
-    for family in ("tower", "insulator"):
-        order = []
-        for photo in (photo for photo in results() if photo.sha256 and photo.families[family].version):
-            found, target = photo.families[family], folder / family / photo.path
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if not target.exists():
-                shutil.copyfile(flight.files[photo.path], target)
-            if not target.with_suffix(".xml").exists():
-                target.with_suffix(".xml").write_bytes(_voc(photo, found.seen))
-            proposals.setdefault(family, {})[photo.sha256 or ""] = [Box(s.label, *s.box) for s in found.seen]
-            order.append((found.certainty, photo.path))
-        if order and not (sheet := folder / family / "labels.csv").exists():
-            _write_csv(sheet, "file,certainty,confirmed", ((path, round(sure, 3), "") for sure, path in sorted(order)))
-    return proposals
+    """Write GeoJSON with a feature for each photo. One with no position has no geometry."""
+    features = ",\n".join(map(_feature, results()))
+    write_whole(path, f'{{"type": "FeatureCollection", "features": [\n{features}\n]}}\n'.encode())

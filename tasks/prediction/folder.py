@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,15 +16,17 @@ from tasks.errors import DataError, UsageError
 from tasks.families import family_named
 from tasks.family import Family, Values
 from tasks.intake.delivery import Delivery
-from tasks.intake.labels.boxes import BoxLabels, placed_boxes
+from tasks.intake.labels.boxes import placed_boxes
 from tasks.intake.photos import Photo, PhotoError
 from tasks.intake.samples import Box
 from tasks.prediction.live import live_files, live_model
+from tasks.prediction.out_folder import CLEANED, PROGRESS, remove_cleaned, staged
 from tasks.prediction.shards import LANES, Shot, handfuls, through_shards
+from tasks.prediction.unread import ReadLabels, read_failure
 from tasks.progress import ahead
 from tasks.promotion.history import History
 from tasks.scoring import answered
-from tasks.store import aside, digest
+from tasks.store import digest
 from tasks.workspace import Workspace
 
 PREDICTIONS = "predictions.jsonl"
@@ -46,6 +49,9 @@ class Predicted(BaseModel):
     photos: int
     findings: int
     skipped: list[Skipped]
+    unread: dict[str, str]
+    """The system's reason for each file or folder that it failed to read. If there are any, the run is incomplete."""
+    notes: list[str]
     predictions: Path
 
 
@@ -77,45 +83,71 @@ def predict_shard(
     return [result for results in ahead(predict_handful, parts, threads=LANES) for result in results]
 
 
+def _remove_replaced(out: Path) -> None:
+    """Remove the cleaned photos that the earlier predictions name, so that two runs never mix."""
+    if not (out / PREDICTIONS).exists():
+        return
+    with (out / PREDICTIONS).open("rb") as lines:
+        for line in lines:
+            # A line that someone edited no longer proves that a file is ours.
+            with suppress(ValueError, KeyError, TypeError):
+                earlier = json.loads(line)
+                if earlier["output"] == f"{CLEANED}/{earlier['path']}":
+                    remove_cleaned(out, earlier["path"])
+
+
+def _not_read(delivery: Delivery, labels: ReadLabels | None) -> list[Skipped]:
+    reasons = {name: read_failure(name, delivery) for name in delivery.photos if name in delivery.unread}
+    reasons |= labels.missing if labels else {}
+    return [Skipped(path=name, reason=reason) for name, reason in reasons.items()]
+
+
 def predict(
     workspace: Workspace, family: Family, path: Path, out: Path, number: int | None = None, runner: Runner = HERE
 ) -> Predicted:
-    """A photo that cannot be read stops nothing. It has no line in the predictions, and one in `skipped.jsonl`."""
+    """Run a version on the photos in `path`, and replace the predictions in `out` once all are done.
+
+    A photo that is damaged or cannot be read stops nothing. It has no line in the predictions, and one in
+    `skipped.jsonl`. If no photo can be used, or the run fails, `out` keeps what it held.
+    """
     version = History.of(workspace)[family.name].version(number)
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file. Name a folder.")
-    if path.resolve().is_relative_to(out.resolve() / "cleaned"):
+    if path.resolve().is_relative_to(out.resolve() / CLEANED):
         raise UsageError(f"The results would overwrite the photos in {path}. Choose another --out.")
-    delivery = Delivery(path, skip=out.resolve() / "cleaned")
-    labels = BoxLabels(delivery) if family.reads_crops else None
+    if family.changes_photos and (out / PROGRESS).exists():
+        raise UsageError(f"{out} holds an inspection, whose cleaned photos would be replaced. Choose another --out.")
+    delivery = Delivery(path, skip=out.resolve() / CLEANED, partial=True)
+    labels = ReadLabels(delivery) if family.reads_crops else None
+    names = [name for name in delivery.photos if not labels or name not in labels.missing]
     inputs = live_files(workspace.store, version)
     job = uuid.uuid4().hex
     signed = {"family": family.name, "version": version.model.version, "model_sha256": version.model.model_sha256}
     signed |= {"approved": version.approved} | ({"self_approved": True} if version.self_approved else {})
+    findings = 0
+    skipped: list[Skipped] = []
+    with staged(out, last=PREDICTIONS) as unfinished:
 
-    def errand(shots: list[Shot]) -> Errand[list[Values | Skipped]]:
-        return Errand(partial(predict_shard, family.name, job, shots), inputs, out, (family.name,))
+        def errand(shots: list[Shot]) -> Errand[list[Values | Skipped]]:
+            return Errand(partial(predict_shard, family.name, job, shots), inputs, unfinished, (family.name,))
 
-    unfinished, findings, skipped = aside(out / PREDICTIONS), 0, list[Skipped]()
-    try:
-        with unfinished.open("w", encoding="utf-8") as lines:
-            for found in through_shards(
-                f"{family.name}: predicting", runner, errand, delivery, delivery.photos, labels
-            ):
+        with (unfinished / PREDICTIONS).open("w", encoding="utf-8") as lines:
+            for found in through_shards(f"{family.name}: predicting", runner, errand, delivery, names, labels):
                 if isinstance(found, Skipped):
                     skipped.append(found)
                     continue
                 findings += family.is_finding(found)
                 line = {"path": found["path"], "sha256": found["sha256"], **signed, **found}
                 lines.write(json.dumps(line, ensure_ascii=False) + "\n")
+        skipped = sorted(skipped + _not_read(delivery, labels), key=lambda item: item.path)
         if len(skipped) == len(delivery.photos):
+            delivery.require_read()
             raise DataError(f"No photo in {path} can be used. {skipped[0].path}: {skipped[0].reason}.")
-        unfinished.replace(out / PREDICTIONS)
-    finally:
-        unfinished.unlink(missing_ok=True)
-    (out / SKIPPED).unlink(missing_ok=True)
-    if skipped:
-        (out / SKIPPED).write_text("".join(item.model_dump_json() + "\n" for item in skipped), encoding="utf-8")
+        if skipped:
+            (unfinished / SKIPPED).write_text("".join(item.model_dump_json() + "\n" for item in skipped), "utf-8")
+        (out / SKIPPED).unlink(missing_ok=True)
+        if family.changes_photos:
+            _remove_replaced(out)
     return Predicted(
         family=family.name,
         version=version.model.version,
@@ -124,5 +156,7 @@ def predict(
         photos=len(delivery.photos) - len(skipped),
         findings=findings,
         skipped=skipped,
+        unread=dict(sorted(delivery.unread.items())),
+        notes=delivery.notes,
         predictions=out / PREDICTIONS,
     )

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tasks.errands import Errand, Runner
-from tasks.intake.delivery import Delivery
-from tasks.intake.labels.boxes import BoxLabels, Claims
+from tasks.intake.delivery import Delivery, ReadError
+from tasks.intake.labels.boxes import Claims
 from tasks.intake.photos import Photo, PhotoError, decode
+from tasks.prediction.unread import ReadLabels
 from tasks.progress import WORKERS, bar
 
 Result = TypeVar("Result")
@@ -31,11 +32,14 @@ class Shot:
         return self.content, decode(self.content)
 
 
-def _shot(delivery: Delivery, name: str, labels: BoxLabels | None) -> Shot:
-    try:
-        return Shot(name, delivery.content(name), labels.claims(name) if labels else [])
-    except PhotoError as error:
-        return Shot(name, error, [])
+def _shots(delivery: Delivery, names: Iterable[str], labels: ReadLabels | None) -> Iterator[Shot]:
+    for name in names:
+        try:
+            yield Shot(name, delivery.content(name), labels.claims(name) if labels else [])
+        except PhotoError as error:
+            yield Shot(name, error, [])
+        except ReadError:
+            continue
 
 
 def _gathered(shots: Iterable[Shot], most: int, most_bytes: int) -> Iterator[list[Shot]]:
@@ -61,11 +65,14 @@ def through_shards(
     errand: Callable[[list[Shot]], Errand[list[Result]]],
     delivery: Delivery,
     names: Sequence[str],
-    labels: BoxLabels | None,
+    labels: ReadLabels | None,
 ) -> Iterator[Result]:
-    """A result for each photo, in order. Shards are cut the same way wherever they run, so the results are equal."""
+    """Yield the photos' results in order. One that the system fails to read has none, and is in `delivery.unread`.
+
+    Shards are cut the same way wherever they run, so the results are equal.
+    """
     with bar(label) as advance:
-        shots = (_shot(delivery, name, labels) for name in names)
+        shots = _shots(delivery, names, labels)
         shards = runner.run(map(errand, _gathered(shots, MOST_PHOTOS, MOST_BYTES)))
         for done, result in enumerate((result for shard in shards for result in shard), 1):
             advance(done, len(names))
