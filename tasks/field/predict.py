@@ -7,12 +7,26 @@ import argparse
 import hashlib
 import json
 import sys
+import uuid
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import onnxruntime
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all. One that is already there raises `FileExistsError`."""
+    if path.exists():
+        raise FileExistsError(f"{path} is already there")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"._{uuid.uuid4().hex}")
+    try:
+        unfinished.write_bytes(content)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def main() -> int:
@@ -37,10 +51,8 @@ def main() -> int:
                 **asdict(answer),
             }
             if "picture" in line:
-                arguments.out.mkdir(parents=True, exist_ok=True)
                 line["output"] = str(arguments.out / path.name)
-                with Path(line["output"]).open("xb") as file:
-                    file.write(photos.encode(line.pop("picture"), photo, path.name))
+                write_new(arguments.out / path.name, photos.encode(line.pop("picture"), photo, path.name))
             print(json.dumps(line))
         except (OSError, photos.PhotoError) as error:
             print(f"{path}: {error}", file=sys.stderr)
