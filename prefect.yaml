@@ -17,3 +17,8 @@ deployments:
     entrypoint: flows.unattended.watch_inbox
     work_pool: *pool
     concurrency_limit: 1
+  - name: send-notices
+    description: Sends the notices that wait, also when no retrain is due.
+    entrypoint: flows.unattended.send_notices
+    work_pool: *pool
+    concurrency_limit: 1

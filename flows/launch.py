@@ -3,9 +3,12 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager, nullcontext, suppress
+from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from flows.cron import next_runs
 from flows.server import API_URL, prefect_server
 from flows.spreading import errand_runner, ray_address
 from tasks.errors import ServiceError, UsageError
@@ -13,6 +16,7 @@ from tasks.progress import busy, say
 from tasks.workspace import Workspace
 
 if TYPE_CHECKING:
+    from tasks.promotion.records import Scheduling
     from tasks.retraining import Retrained
     from tasks.settings.params import Flags
 
@@ -69,12 +73,46 @@ def spread(workspace: Workspace, name: str, job: Callable[..., Result]) -> Resul
         return flow(name=name, persist_result=False)(on_ray)()
 
 
+def change_schedule(workspace: Workspace, schedule: "Scheduling", notify: str | None) -> list[datetime]:
+    """Check a schedule, record it, and return the next times of its cron. A refused one changes nothing."""
+    from tasks.unattended.outbox import skip_old_reports
+    from tasks.unattended.schedule import notice_target, set_schedule, timezone_named
+
+    schedule = schedule.model_copy(update={"timezone": timezone_named(schedule.timezone)})
+    times = next_runs(schedule.cron, schedule.timezone) if schedule.cron else []
+    if notify:
+        skip_old_reports(workspace, again=not notice_target(workspace))
+    set_schedule(workspace, schedule, notify)
+    return times
+
+
+def send_test_notice(workspace: Workspace) -> None:
+    """Send a test notice, and then all that wait. Raises `ServiceError` if any of them was not accepted."""
+    from flows.notify import send
+    from tasks.unattended.outbox import send_waiting
+    from tasks.unattended.schedule import Notice, notice_target
+
+    target = notice_target(workspace)
+    if not target:
+        raise UsageError("Notices are only logged. Say where they go with `linewarden schedule set --notify`.")
+    with nullcontext() if "://" in target else _prefect(workspace):
+        send(workspace, Notice("A test of notices", f"{workspace.actor} sent it from {workspace.root.name}."))
+        left = send_waiting(workspace, partial(send, workspace))
+    if left.waiting:
+        raise ServiceError(f"The test notice was sent, but {len(left.waiting)} more could not be. {left.fault}")
+
+
 def run_schedule(workspace: Workspace, port: int, announce: Callable[[str], None]) -> None:
     """Until Ctrl-C or SIGTERM."""
     from tasks.unattended.schedule import standing_schedule
 
     if not (schedule := standing_schedule(workspace)):
         raise UsageError("There is no schedule. Set one with `linewarden schedule set`.")
+    if schedule.record.cron:
+        try:
+            next_runs(schedule.record.cron, schedule.record.timezone)
+        except UsageError as error:
+            raise UsageError(f"The schedule cannot be served. {error} Run `linewarden schedule set`.") from error
     try:
         serving = workspace.lock("schedule").acquire(timeout=0)
     except TimeoutError as error:

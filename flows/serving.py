@@ -10,10 +10,22 @@ from prefect.schedules import Cron, Interval
 from prefect.states import Crashed, State
 from prefect.types.entrypoint import EntrypointType
 
+from flows.notify import send_waiting
 from flows.unattended import report_end, runs_of, scheduled_retrain, watch_inbox
 from tasks.promotion.history import History
 from tasks.promotion.records import Scheduling
 from tasks.workspace import Workspace
+
+RESEND_SECONDS = 30
+GATE_GRACE = timedelta(seconds=60)
+"""A run gets this long to show its gate report in MLflow and Prefect, before the notice goes out without it."""
+
+
+async def _keep_sending(workspace: Workspace, seconds: float) -> None:
+    """Beside the runner and not through it, so that a notice never queues behind a retrain."""
+    while True:
+        await asyncio.to_thread(send_waiting, workspace, GATE_GRACE)
+        await asyncio.sleep(seconds)
 
 
 async def _run(workspace: Workspace, schedule: Scheduling) -> None:
@@ -39,7 +51,10 @@ async def _run(workspace: Workspace, schedule: Scheduling) -> None:
                 with get_client(sync_client=True) as client:
                     client.set_flow_run_state(run.id, crashed, force=True)
                 await asyncio.to_thread(report_end, flow, run, crashed)
-    await runner.start()
+    async with asyncio.TaskGroup() as group:
+        sending = group.create_task(_keep_sending(workspace, min(schedule.every, RESEND_SECONDS)))
+        await runner.start()
+        sending.cancel()
 
 
 def serve(workspace: Workspace, schedule: Scheduling) -> None:

@@ -1,7 +1,6 @@
 """The flows that schedules fire, and that a work pool runs."""
 
 import os
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,17 @@ from prefect.artifacts import create_table_artifact
 from prefect.client.orchestration import get_client
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.sorting import FlowRunSort
 from prefect.runtime import deployment
 from prefect.states import Cancelled, State
 
 from flows import steps
-from flows.notify import notify, send
+from flows.notify import notify, send_waiting
 from flows.retrain import retrain
 from tasks.errors import ServiceError, UsageError
 from tasks.retraining import Retrained, families_to_retrain
-from tasks.unattended import inbox
-from tasks.unattended.notices import is_new_crash, retrain_notices
+from tasks.unattended import inbox, outbox
+from tasks.unattended.notices import is_new_crash, remember_crash, retrain_notices
 from tasks.unattended.schedule import Notice, standing_schedule
 from tasks.workspace import Workspace
 
@@ -28,6 +28,7 @@ take_in = steps.step(inbox.take_in, "ingest {name}")
 
 
 def runs_of(deployment_id: Any, state: StateType, before: datetime) -> list[FlowRun]:
+    """Return all of a deployment's runs in a state that were due before a time. The server gives a page at once."""
     chosen = filters.FlowRunFilter.model_validate(
         {
             "deployment_id": {"any_": [deployment_id]},
@@ -35,8 +36,13 @@ def runs_of(deployment_id: Any, state: StateType, before: datetime) -> list[Flow
             "expected_start_time": {"before_": before},
         }
     )
+    runs: list[FlowRun] = []
     with get_client(sync_client=True) as client:
-        return client.read_flow_runs(flow_run_filter=chosen)
+        while True:
+            page = client.read_flow_runs(flow_run_filter=chosen, sort=FlowRunSort.ID_DESC, offset=len(runs))
+            if not page:
+                return runs
+            runs += page
 
 
 def _collapse_backlog() -> None:
@@ -54,18 +60,26 @@ def _workspace(root: str = "", actor: str = "") -> Workspace:
 
 
 def report_end(flow: Any, run: FlowRun, state: State[Any]) -> None:
-    workspace, cause = _workspace(run.parameters.get("root", "")), "" if state.is_completed() else str(state.message)
+    """Tell of a crash that is news, and send whatever else waits."""
+    workspace = _workspace(run.parameters.get("root", ""))
+    cause = "" if state.is_completed() else str(state.message)
     if is_new_crash(workspace, flow.name, cause):
-        with suppress(ServiceError):
-            send(workspace, Notice(f"A run of {flow.name} crashed", f"{cause} The next run goes on from there."))
+        outbox.post(workspace, Notice(f"A run of {flow.name} crashed", f"{cause} The next run goes on from there."))
+    remember_crash(workspace, flow.name, cause)
+    send_waiting(workspace)
 
 
 def _retrain(workspace: Workspace, families: list[str], flags: dict[str, Any] | None = None) -> Retrained:
-    result = retrain(
-        workspace.root, workspace.actor, families_to_retrain(workspace, families, flags or {}), flags or {}
-    )
-    for notice in retrain_notices(result):
-        notify(workspace, notice)
+    # A workspace's first look at the ledger must come before this run's gate reports, or they would count as old.
+    send_waiting(workspace)
+    try:
+        result = retrain(
+            workspace.root, workspace.actor, families_to_retrain(workspace, families, flags or {}), flags or {}
+        )
+        for notice in retrain_notices(result):
+            outbox.post(workspace, notice)
+    finally:
+        send_waiting(workspace)
     return result
 
 
@@ -101,3 +115,10 @@ def watch_inbox(root: str = "") -> None:
     if due := inbox.due_families(workspace, schedule.record):
         _retrain(workspace, list(due))
         inbox.note_attempt(workspace, due)
+
+
+@flow(name="send-notices")
+def send_notices() -> None:
+    """Send the notices that wait. A work pool runs this, since it has no process of ours between retrains."""
+    _collapse_backlog()
+    send_waiting(_workspace())

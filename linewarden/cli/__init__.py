@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
-from linewarden.cli import data, deciding, output, setup, tracing, training, upkeep, using
+from linewarden.cli import data, deciding, output, scheduling, setup, tracing, training, upkeep, using
 from linewarden.cli.options import Json
 from tasks.errors import LinewardenError, ServiceError, UsageError
 
 WRONG_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EEXIST, errno.ENAMETOOLONG)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for commands in (setup, data, training, deciding, using, tracing, upkeep):
+for commands in (setup, data, training, deciding, using, tracing, scheduling, upkeep):
     app.add_typer(commands.app)
 
 

@@ -18,6 +18,7 @@ from tasks.unattended.schedule import Notice
 from tasks.workspace import Workspace
 
 STILL_COPYING = (".part", ".partial", ".filepart", ".crdownload")
+UNREADABLE = "cannot be read"
 
 
 class Seen(BaseModel):
@@ -40,27 +41,58 @@ class Memory(BaseModel):
 
 
 def _fingerprint(folder: Path, quiet: float) -> str | None:
-    """Nothing while it is empty or still being copied. A copy keeps a file's time of writing, but not of change."""
-    try:
-        files = sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-        facts = [path.lstat() for path in files]
-    except FileNotFoundError:
+    """Nothing while it is empty or still being copied. A copy keeps a file's time of writing, but not of change.
+
+    What cannot be read is a part of it, so the delivery counts as changed once that is mended.
+    """
+    errors: list[OSError] = []
+    files = sorted(Path(parent, name) for parent, _, names in os.walk(folder, onerror=errors.append) for name in names)
+    facts = {}
+    for path in (folder, *files):
+        try:
+            facts[path] = path.stat() if path == folder else path.lstat()
+        except OSError as error:
+            errors.append(error)
+    if any(isinstance(error, FileNotFoundError) for error in errors):
         return None
-    if not files or any(path.suffix in STILL_COPYING for path in files):
+    if not (files or errors) or any(path.suffix in STILL_COPYING for path in files):
         return None
-    if time.time() - max(fact.st_ctime for fact in (folder.stat(), *facts)) < quiet:
+    if time.time() - max((fact.st_ctime for fact in facts.values()), default=0) < quiet:
         return None
-    return value_digest(
-        [(str(p.relative_to(folder)), f.st_size, f.st_mtime_ns) for p, f in zip(files, facts, strict=True)]
-    )
+    facts.pop(folder, None)
+    listing = [(str(path.relative_to(folder)), fact.st_size, fact.st_mtime_ns) for path, fact in facts.items()]
+    closed = [str(path) for path in facts if not path.is_symlink() and not os.access(path, os.R_OK)]
+    return value_digest([*listing, *closed, *sorted(map(str, errors))])
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    with os.scandir(folder) as entries:
+        return sorted(Path(entry) for entry in entries if not entry.name.startswith(".") and entry.is_dir())
+
+
+def _deliveries(workspace: Workspace) -> dict[str, Path]:
+    """By FAMILY/BATCH, with bytes that are not UTF-8 as escapes."""
+    inbox = workspace.root / "inbox"
+    if not os.path.lexists(inbox):
+        return {}
+    folders = []
+    for family in _subfolders(inbox):
+        # An inbox that is a disk of its own has a lost+found, which only root can read.
+        if family.name != "lost+found":
+            folders += _subfolders(family)
+    return {os.fsencode(path.relative_to(inbox)).decode(errors="backslashreplace"): path for path in folders}
 
 
 def ready_deliveries(workspace: Workspace, quiet: float) -> dict[str, str]:
-    """The fingerprints of those that have finished copying and are new or changed, by FAMILY/BATCH."""
-    seen, inbox = Memory.of(workspace).deliveries, workspace.root / "inbox"
-    folders = {path.relative_to(inbox).as_posix(): path for path in sorted(inbox.glob("[!.]*/[!.]*")) if path.is_dir()}
-    prints = {name: _fingerprint(path, quiet) for name, path in folders.items()}
-    return {name: now for name, now in prints.items() if now and (name not in seen or seen[name].fingerprint != now)}
+    """Return the fingerprints of deliveries that have finished copying and are due for a look, by FAMILY/BATCH.
+
+    Those are the new, the changed, and those that could not be read the last time. An inbox or a family's folder that
+    cannot be listed, such as a link to a share that is gone, raises `OSError`: it is not an empty one.
+    """
+    seen = Memory.of(workspace).deliveries
+    settled = {name: last.fingerprint for name, last in seen.items() if last.outcome != UNREADABLE}
+    prints = {name: _fingerprint(path, quiet) for name, path in _deliveries(workspace).items()}
+    return {name: now for name, now in prints.items() if now and settled.get(name) != now}
 
 
 def _outcome(report: DeliveryReport) -> str:
@@ -72,15 +104,25 @@ def take_in(workspace: Workspace, name: str) -> tuple[DeliveryReport | None, Not
     """Ingest one delivery. A notice is due only when its outcome is bad, and not what it was the last time."""
     # A mistake in the settings stops the run here, and is not blamed on the delivery.
     load_params(workspace.root)
+    folder = workspace.root / "inbox" / name
+    report = None
     try:
-        report = ingest(workspace, family_named(name.partition("/")[0]), workspace.root / "inbox" / name).report
+        if "\\x" in name and not folder.exists():
+            raise UsageError("Its folder's name is not UTF-8, so rename it")
+        report = ingest(workspace, family_named(name.partition("/")[0]), folder).report
         outcome, cause = _outcome(report), report.refusal
     except (UsageError, DataError) as error:
-        report, outcome, cause = None, "refused", str(error)
+        outcome, cause = "refused", str(error)
+    except OSError as error:
+        # One delivery that cannot be read must not hold up the others. A fault of the workspace stops the run.
+        if not error.filename or not Path(error.filename).resolve().is_relative_to(folder.resolve()):
+            raise
+        outcome, cause = UNREADABLE, f"{error.filename}: {error.strerror}"
     before = Memory.of(workspace).deliveries.get(name)
     due = outcome != "ingested" and (not before or before.outcome != outcome)
     subject = f"The delivery {name} {'was refused' if outcome == 'refused' else outcome}"
-    return report, Notice(subject, f"{cause}. It is checked again when its files change.") if due else None, outcome
+    again = "at each look" if outcome == UNREADABLE else "when its files change"
+    return report, Notice(subject, f"{cause}. It is checked again {again}.") if due else None, outcome
 
 
 def remember(workspace: Workspace, name: str, fingerprint: str, outcome: str) -> None:

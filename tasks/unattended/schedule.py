@@ -2,10 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
-from zoneinfo import ZoneInfo, available_timezones
-
-from cronsim import CronSim, CronSimError
+from zoneinfo import available_timezones
 
 from tasks.documents import dump_yaml, read_yaml
 from tasks.errors import UsageError, unknown
@@ -13,9 +10,12 @@ from tasks.promotion.history import History
 from tasks.promotion.ledger import Entry, Ledger
 from tasks.promotion.records import Scheduling
 from tasks.store import write_whole
+from tasks.unattended.webhooks import chat_service
 from tasks.workspace import DEPLOYMENTS, SHIPPED, Workspace
 
 NOTIFY = "notify"
+RESEND_SECONDS = 300
+"""How often a work pool looks for notices that wait."""
 
 
 @dataclass(frozen=True)
@@ -24,37 +24,44 @@ class Notice:
     body: str
 
 
-def next_retrain(schedule: Scheduling) -> datetime | None:
-    if not schedule.cron:
-        return None
-    try:
-        if len(schedule.cron.split()) != 5:
-            raise CronSimError("it needs five fields")
-        return next(CronSim(schedule.cron, datetime.now(ZoneInfo(schedule.timezone))))
-    except (CronSimError, StopIteration) as error:
-        raise UsageError(f'--cron {schedule.cron!r} is not a schedule such as "0 2 * * 0": {error}') from error
+def timezone_named(name: str) -> str:
+    """Return the time zone's name in its right case. Raises `UsageError` if there is no such zone."""
+    zones = {zone.casefold(): zone for zone in available_timezones()}
+    if name.casefold() not in zones:
+        raise UsageError(f"--timezone: {unknown('time zone', name, zones)}".partition(" Known:")[0])
+    return zones[name.casefold()]
+
+
+def _check_target(workspace: Workspace, notify: str) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9+]*://\S+|[a-z0-9-]+/[a-z0-9-]+|none", notify):
+        raise UsageError(
+            "--notify takes a webhook's address, an Apprise URL, a Prefect block such as slack-webhook/ops, or `none`."
+        )
+    if "://" in notify:
+        if workspace.team:
+            raise UsageError(
+                "A webhook's address would stay in this clone. Give a Prefect block, which workers can load."
+            )
+        chat_service(notify)
 
 
 def set_schedule(workspace: Workspace, schedule: Scheduling, notify: str | None) -> Entry[Scheduling]:
-    zones = {zone.casefold(): zone for zone in available_timezones()}
-    if schedule.timezone.casefold() not in zones:
-        raise UsageError(f"--timezone: {unknown('time zone', schedule.timezone, zones)}".partition(" Known:")[0])
-    schedule = schedule.model_copy(update={"timezone": zones[schedule.timezone.casefold()]})
-    next_retrain(schedule)
-    if notify and not re.fullmatch(r"https?://\S+|[a-z0-9-]+/[a-z0-9-]+|none", notify):
-        raise UsageError("--notify takes a webhook's address, a Prefect block such as slack-webhook/ops, or `none`.")
-    webhook = notify if notify and "://" in notify else ""
-    if webhook and workspace.team:
-        raise UsageError("A webhook's address would stay in this clone. Give a Prefect block, which workers can load.")
+    """Record a schedule whose cron and time zone `flows.launch.change_schedule` has checked, and return its entry.
+
+    `notify` is an address, a Prefect block or `none`. Without it, notices go where they went.
+    """
     if notify:
-        # A webhook's address is a secret, so it stays out of git and the ledger.
-        (workspace.state / NOTIFY).touch(mode=0o600)
-        (workspace.state / NOTIFY).write_text(webhook)
+        _check_target(workspace, notify)
+    webhook = notify if notify and "://" in notify else ""
     block = _block(workspace) if not notify else None if webhook or notify == "none" else notify
     schedule = schedule.model_copy(update={"block": block})
     workspace.pull()
     ledger = Ledger(workspace)
     entry = ledger.append("", lambda _: schedule)
+    if notify:
+        # A webhook's address is a secret, so it stays out of git and the ledger.
+        (workspace.state / NOTIFY).touch(mode=0o600)
+        (workspace.state / NOTIFY).write_text(webhook)
     if workspace.team:
         write_deployments(workspace)
     ledger.commit_head("Change the schedule", *[DEPLOYMENTS] * bool(workspace.team))
@@ -71,6 +78,7 @@ def _block(workspace: Workspace) -> str | None:
 
 
 def notice_target(workspace: Workspace) -> str:
+    """Return the secret address or the Prefect block that takes notices. It is empty if they are only logged."""
     kept = workspace.state / NOTIFY
     return (kept.read_text() if kept.exists() else "") or _block(workspace) or ""
 
@@ -83,6 +91,7 @@ def write_deployments(workspace: Workspace) -> None:
     timings: dict[str, list[object]] = {
         "scheduled-retrain": [{"cron": plan.cron, "timezone": plan.timezone}] if plan.cron else [],
         "watch-inbox": [{"interval": plan.every}] if plan.watch else [],
+        "send-notices": [{"interval": RESEND_SECONDS}] if _block(workspace) else [],
     }
     for deployment in content["deployments"]:
         deployment["work_pool"]["name"] = workspace.team.work_pool
