@@ -13,7 +13,7 @@ from markupsafe import Markup
 from tasks.families import family_named
 from tasks.family import Curve
 from tasks.figures import TRUE, jpeg, preview
-from tasks.intake.delivery import Delivery
+from tasks.intake.delivery import Delivery, ReadError
 from tasks.intake.photos import PhotoError, decode
 from tasks.intake.report import DeliveryReport, FileReport
 from tasks.intake.samples import Box
@@ -84,12 +84,12 @@ def save_candidate_page(workspace: Workspace, found: "Dossier", out: Path) -> No
 
 
 def save_delivery_page(report: DeliveryReport, path: Path, out: Path) -> None:
-    delivery = Delivery(path)
+    delivery = Delivery(path, partial=True)
 
     def source(file: FileReport) -> str:
         try:
             photo = decode(delivery.content(file.path), at_least=640)
-        except PhotoError:
+        except (PhotoError, ReadError):
             return ""
         boxes = [Box(box.label, *box.box) for box in file.boxes]
         return embedded(jpeg(preview(photo.image, (TRUE, boxes), width=photo.width)))

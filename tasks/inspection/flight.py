@@ -214,6 +214,7 @@ def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False
     """
     if path.resolve().is_relative_to(out.resolve()) or out.is_file():
         raise UsageError(f"--out {out} should be a folder of its own, and not one that holds the flight.")
+    workspace.require_not_moved()
     history = History.of(workspace)
     if not any(history[name].champion for name in FAMILIES):
         raise UsageError("No family has a champion, so nothing could be assessed. Approve a challenger first.")

@@ -110,6 +110,7 @@ def predict(
     A photo that is damaged or cannot be read stops nothing. It has no line in the predictions, and one in
     `skipped.jsonl`. If no photo can be used, or the run fails, `out` keeps what it held.
     """
+    workspace.require_not_moved()
     version = History.of(workspace)[family.name].version(number)
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file. Name a folder.")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from tasks.errors import DataError, UsageError
 from tasks.families import family_named, family_names
+from tasks.intake.delivery import ReadError
 from tasks.intake.ingest import ingest
 from tasks.intake.report import DeliveryReport
 from tasks.promotion.history import History
@@ -113,6 +114,8 @@ def take_in(workspace: Workspace, name: str) -> tuple[DeliveryReport | None, Not
         outcome, cause = _outcome(report), report.refusal
     except (UsageError, DataError) as error:
         outcome, cause = "refused", str(error)
+    except ReadError as error:
+        outcome, cause = UNREADABLE, str(error).rstrip(".")
     except OSError as error:
         # One delivery that cannot be read must not hold up the others. A fault of the workspace stops the run.
         if not error.filename or not Path(error.filename).resolve().is_relative_to(folder.resolve()):

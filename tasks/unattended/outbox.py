@@ -195,6 +195,7 @@ def _load(workspace: Workspace) -> Outbox:
 
 def _save(workspace: Workspace, outbox: Outbox) -> None:
     body = outbox.model_dump_json()
+    workspace.create_database("notices")
     with connect(workspace.database("notices"), "The outbox of notices") as connection:
         _TABLE.create(connection, checkfirst=True)
         if not connection.execute(_TABLE.update().values(body=body)).rowcount:

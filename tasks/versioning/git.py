@@ -162,7 +162,11 @@ class Git:
         return not self._run("rev-list", "--max-count=1", commit, "--not", "HEAD", "--branches", "--remotes", "--")
 
     def bundle(self, file: Path) -> None:
-        self._run("bundle", "create", "--quiet", str(file), "--all")
+        """Write the whole history into one file."""
+        try:
+            self._run("bundle", "create", "--quiet", str(file), "--all")
+        except ServiceError as error:
+            raise ServiceError(f"{file} could not be written. {error}") from error
 
     def clone(self, bundle: Path) -> None:
         """Take all branches, tags and pinned commits of a bundle into this folder, and check out what it had."""
