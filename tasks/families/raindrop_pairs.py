@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 from tasks.intake.delivery import Delivery, Reading, folders_of
 from tasks.intake.labels.finder import stem_of
 from tasks.intake.labels.sheets import Sheets
-from tasks.intake.photos import Photo
+from tasks.intake.photos import Photo, PhotoError, alone_if_large
 from tasks.intake.samples import Sample
 from tasks.progress import each
 
@@ -118,5 +118,13 @@ def read_pairs(delivery: Delivery) -> list[Reading]:
             return reading.failing("decodable", f"its partner {cleans[key][0]}: {partner.faults['decodable']}")
         return _joined(reading, photo, partner.sample, clean)
 
+    def read_in_turn(name: str) -> Reading:
+        try:
+            turn = alone_if_large(delivery.content(name))
+        except PhotoError as error:
+            return Reading(Sample(source=name), {"decodable": str(error)})
+        with turn:
+            return read(name)
+
     names = [name for name, (side, key) in placed.items() if side != "clean" or key not in wanted]
-    return list(each("Checking pairs", read, names))
+    return list(each("Checking pairs", read_in_turn, names))

@@ -14,7 +14,7 @@ def kind_of(photo: Photo) -> str:
     """By its colours. Iron and rainbow palettes paint most of a scene in violets, deep blues and flames."""
     colours = np.asarray(photo.image.resize((SIDE, SIDE), Image.Resampling.NEAREST)).astype(np.int16)
     red, green, blue = colours.reshape(-1, 3).T
-    if photo.scaling or np.abs(red - green).mean() + np.abs(blue - green).mean() < 1:
+    if np.abs(red - green).mean() + np.abs(blue - green).mean() < 1:
         return GREY
     violet = (np.minimum(red, blue) - green > 15) | (blue > 2 * green + 30)
     flame = (red > 170) & (red - blue > 140)
