@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from tasks.intake.photos import PERCENTILES, STRETCHED
+
 SIDE = 500
 """Photos are measured with their longer side at up to twice this."""
 GRID = 32
@@ -33,6 +35,9 @@ def measure(image: Image.Image) -> Measures:
     mean = counts @ levels / counts.sum()
     deviation = np.sqrt(counts @ (levels - mean) ** 2 / counts.sum())
     values = np.asarray(grey).astype(np.int16)
+    if image.info.get(STRETCHED):
+        # A small hot spot widens the range, and must not make the rest of its picture count as blurred.
+        values = np.minimum(values, round(np.percentile(values, PERCENTILES[1])))
     steps = sum(np.bincount(np.abs(np.diff(values, axis=axis)).ravel(), minlength=256) for axis in (0, 1)).cumsum()  # type: ignore[union-attr]
     steepest = np.searchsorted(steps, 0.999 * steps[-1])
     spectrum = _WAVES @ np.asarray(grey.convert("F").resize((GRID, GRID), Image.Resampling.BILINEAR)) @ _WAVES.T

@@ -25,6 +25,8 @@ FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
 PERCENTILES = (0.5, 99.9)
 DEEP_SCALING = f"percentile {PERCENTILES[0]} to the peak of each picture"
+STRETCHED = "stretched"
+"""The key in a decoded image's `info` that says whether it was a deep picture."""
 NO_DATA = (-99999, -32768, -32767, -9999, -999)
 FULL_SCALE = (9999, 16383, 32767, 65535)
 """Each of these means either no data or a saturated sensor."""
@@ -147,7 +149,11 @@ def _is_large(image: Image.Image) -> bool:
 
 
 def _turn_for(image: Image.Image) -> AbstractContextManager[object]:
-    return _large_picture if _is_large(image) else nullcontext()
+    if not _is_large(image):
+        return nullcontext()
+    # glibc keeps freed blocks of Pillow's usual size for the thread that had them, and returns larger ones at once.
+    Image.core.set_block_size(2**26)
+    return _large_picture
 
 
 def _read(source: Path | bytes, image: ImageFile.ImageFile, at_least: int | None) -> Photo:
@@ -174,6 +180,7 @@ def _read(source: Path | bytes, image: ImageFile.ImageFile, at_least: int | None
         image.close()
     kept = kept or image.info.get("exif", b"")
     rgb.info = {key: value for key, value in image.info.items() if key != "transparency"}
+    rgb.info[STRETCHED] = bool(scaling)
     if image.mode not in ("RGB", "RGBA", "P"):
         rgb.info.pop("icc_profile", None)
     return Photo(rgb, width, height, image.format or "", orientation, scaling, *facts, kept)

@@ -124,6 +124,13 @@ def test_no_data_and_dead_pixels_change_no_other_pixel(make, where, value):
     assert greys(tiff(values)) == pytest.approx([255, 204, 102], abs=1)
 
 
+def test_a_hot_spot_does_not_make_its_picture_count_as_blurred():
+    values = np.array(scene(0, (640, 512)).convert("F"))
+    without = measure(decode(tiff(values)).image).sharpness
+    values[240:246, 300:306] = 450
+    assert measure(decode(tiff(values)).image).sharpness == pytest.approx(without, rel=0.1)
+
+
 def test_full_scale_is_white_unless_the_file_calls_it_no_data():
     values = counts(5)
     values[:100] = 65535
