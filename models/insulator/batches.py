@@ -25,6 +25,8 @@ LEAST_VISIBLE = 0.3
 class Truth:
     boxes: Tensor
     labels: Tensor
+    ignored: "Truth | None" = None
+    """Crowds and difficult boxes, which are taught neither as things nor as background."""
 
 
 class Scenes:
@@ -44,6 +46,9 @@ class Scenes:
 
     def _place(self, sample: Arrays) -> tuple[Tensor, Truth]:
         picture, boxes = to_batch(sample["picture"][None]), torch.tensor(sample["boxes"])
+        count = len(boxes)
+        if "ignored_boxes" in sample:
+            boxes = torch.cat([boxes, torch.tensor(sample["ignored_boxes"])])
         if self._reshaped and torch.rand(()) < 0.35:
             picture, boxes = picture.transpose(2, 3), boxes[:, [1, 0, 3, 2]]
         zooms = WIDE_LOG_ZOOM if self._reshaped else LOG_ZOOM
@@ -60,5 +65,11 @@ class Scenes:
         if torch.rand(()) < 0.25:
             picture, boxes[:, [1, 3]] = picture.flip(2), self._height - boxes[:, [3, 1]]
         inside = clip_boxes_to_image(boxes, (self._height, self._width))
-        kept = (box_area(inside) >= LEAST_VISIBLE * box_area(boxes)) & (inside[:, 2:] - inside[:, :2] >= 1).all(1)
-        return picture, Truth(inside[kept].to(device()), torch.tensor(sample["labels"])[kept].to(device()))
+        visible = (inside[:, 2:] - inside[:, :2] >= 1).all(1)
+        kept = ((box_area(inside) >= LEAST_VISIBLE * box_area(boxes)) & visible)[:count]
+        ignored = None
+        if visible[count:].any():
+            ignored_labels = torch.tensor(sample["ignored_labels"])[visible[count:]]
+            ignored = Truth(inside[count:][visible[count:]].to(device()), ignored_labels.to(device()))
+        labels = torch.tensor(sample["labels"])[kept]
+        return picture, Truth(inside[:count][kept].to(device()), labels.to(device()), ignored)

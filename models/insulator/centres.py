@@ -41,6 +41,15 @@ def assign(cells: Tensor, truth: Truth, classes: int) -> tuple[Tensor, Tensor, T
     return bell, F.pad(truth.boxes, (0, 0, 0, 1))[owner], bell / F.pad(bells.sum(0), (0, 1), value=1)[owner]
 
 
+def ignored_cells(cells: Tensor, truth: Truth, classes: int) -> Tensor:
+    """For each cell and class, say whether the cell touches an ignored box of that class."""
+    if truth.ignored is None:
+        return cells.new_zeros(len(cells), classes, dtype=torch.bool)
+    boxes = truth.ignored.boxes
+    touching = ((cells[:, None] > boxes[:, :2] - STRIDE / 2) & (cells[:, None] < boxes[:, 2:] + STRIDE / 2)).all(2)
+    return (touching[:, :, None] & F.one_hot(truth.ignored.labels, classes).bool()).any(1)
+
+
 class CentreDetector(nn.Module):
     def __init__(self, spec: InsulatorSpec, pretrained: bool = False) -> None:
         super().__init__()
@@ -99,6 +108,7 @@ class CentreDetector(nn.Module):
         quality, weight = torch.zeros_like(bell), torch.full_like(bell, 0.25)
         quality[near] = (1 - misfit.detach()).clamp(min=0.1) * bell[near].sqrt()
         weight[near] = 2 * (share[near] / bell[near]).clamp(min=0.04)
+        weight[torch.stack([ignored_cells(cells, truth, self._classes) for truth in truths]) & ~near] = 0
         focus = weight * (logits.sigmoid() - quality).square()
         score = (focus * F.binary_cross_entropy_with_logits(logits, quality, reduction="none")).sum()
         return {"score": score / count, "box": 2 * (misfit * share[near]).sum() / count}

@@ -1,8 +1,21 @@
 """Matches found boxes to true ones as COCO does, and the precision and recall that follow. NumPy only."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 RECALLS = np.linspace(0, 1, 101)
+IGNORED = -2
+
+
+@dataclass(frozen=True)
+class Ignored:
+    """A photo's boxes in which a found box is neither right nor wrong."""
+
+    boxes: np.ndarray
+    labels: np.ndarray
+    crowds: np.ndarray
+    """Which of them are COCO's crowds. The others are Pascal VOC's difficult boxes."""
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
@@ -19,10 +32,28 @@ def overlaps(found: np.ndarray, true: np.ndarray) -> np.ndarray:
     return shared / (areas(found)[:, None] + areas(true) - shared)
 
 
-def match(found: np.ndarray, labels: np.ndarray, true: np.ndarray, true_labels: np.ndarray, least: float) -> np.ndarray:
-    """For each found box, best first, the index of the true box that it takes, or -1."""
+def match(
+    found: np.ndarray,
+    labels: np.ndarray,
+    true: np.ndarray,
+    true_labels: np.ndarray,
+    least: float,
+    ignored: Ignored | None = None,
+) -> np.ndarray:
+    """For each found box, best first, give the index of the true box that it takes, or -1, or `IGNORED`.
+
+    As in VOC, a box is ignored if it fits a difficult box better than any true one. As in COCO, it is ignored if it
+    takes no true box, and the share `least` of it lies in a crowd. Either must be of its own class.
+    """
     iou = overlaps(found, true) * (labels[:, None] == true_labels)
     taken = np.full(len(found), -1)
+    if ignored:
+        same_class = labels[:, None] == ignored.labels
+        difficult = (overlaps(found, ignored.boxes) * (same_class & ~ignored.crowds)).max(1, initial=0)
+        taken[(difficult >= least) & (difficult > iou.max(1, initial=0))] = IGNORED
+        iou[taken == IGNORED] = 0
+        in_crowd = shared_areas(found, ignored.boxes) / areas(found)[:, None] * (same_class & ignored.crowds)
+        taken[(in_crowd >= least).any(1)] = IGNORED
     for index in np.flatnonzero((iou >= least).any(1)):
         best = iou[index].argmax()
         if iou[index, best] >= least:

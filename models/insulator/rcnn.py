@@ -111,6 +111,9 @@ class RCNN(nn.Module):
 
     def losses(self, batch: Tensor, truths: Sequence[Truth]) -> dict[str, Tensor]:
         targets = [{"boxes": truth.boxes, "labels": truth.labels + 1} for truth in truths]
+        for target, truth in zip(targets, truths, strict=True):
+            if truth.ignored:
+                target["ignored"] = truth.ignored.boxes
         return {name.removeprefix("loss_"): loss for name, loss in self.detector(list(batch), targets).items()}
 
     def detect(self, picture: Tensor) -> Found:

@@ -17,7 +17,7 @@ from ..run import Inputs, Run
 from ..training import Losses, descend, fit, seed, trainable
 from .batches import Scenes
 from .config import Detection, Modern, Paper
-from .matching import average_precision, best_threshold, match
+from .matching import IGNORED, Ignored, average_precision, best_threshold, match
 from .predictor import InsulatorPredictor
 from .rcnn import fit_anchors
 from .spec import InsulatorSpec
@@ -27,14 +27,18 @@ BACKBONE_SHARE = 0.1
 
 
 def matched(model: InsulatorPredictor, pack: Pack) -> tuple[np.ndarray, np.ndarray, int]:
-    """The scores of all boxes found in a pack, which of them are right, and how many true boxes there are."""
+    """The scores of the boxes that count in a pack, which of them are right, and how many true boxes there are."""
     scores, hits = [], []
     for sample in pack:
         found = model.predict([sample["picture"]])[0].boxes
         boxes = np.array([detection.box for detection in found]).reshape(-1, 4)
         labels = np.array([pack.classes.index(detection.label) for detection in found], int)
-        scores += [detection.score for detection in found]
-        hits += (match(boxes, labels, sample["boxes"], sample["labels"], 0.5) >= 0).tolist()
+        ignored = None
+        if "ignored_boxes" in sample:
+            ignored = Ignored(sample["ignored_boxes"], sample["ignored_labels"], sample["ignored_crowds"])
+        taken = match(boxes, labels, sample["boxes"], sample["labels"], 0.5, ignored)
+        scores += [detection.score for detection, index in zip(found, taken, strict=True) if index != IGNORED]
+        hits += (taken[taken != IGNORED] >= 0).tolist()
     return np.array(scores), np.array(hits, bool), sum(len(sample["boxes"]) for sample in pack)
 
 

@@ -18,8 +18,9 @@ from tasks.intake.delivery import Delivery, Reading
 from tasks.intake.labels.boxes import BoxLabels
 from tasks.intake.labels.sheets import Sheets
 from tasks.intake.photos import Photo
-from tasks.intake.samples import Box, Sample
+from tasks.intake.samples import CROWD, Box, Sample
 
+IGNORED_COLOUR = "#c8c8c8"
 SMOKE = {"steps": 4, "batch": 2, "width": 32}
 FULL = {"most_passes": 300}
 STAGES = {
@@ -62,7 +63,7 @@ class Insulator(Family):
     least = {"train": 3, "val": 1, "test": 1}
     metric_names = ("ap50", "ap", "worst_class_ap50", "precision", "recall")
     primary = "ap50"
-    legend = "Green boxes are the labels. Yellow ones are what the model reports."
+    legend = "Green boxes are the labels, and grey ones are ignored. Yellow ones are what the model reports."
 
     def read(self, delivery: Delivery) -> list[Reading]:
         sheets, boxes = Sheets(delivery), BoxLabels(delivery)
@@ -78,12 +79,19 @@ class Insulator(Family):
         picture, factors = rescale(sample.photo(folder).pixels, config.side)
         boxes = np.array([box.corners for box in sample.boxes], np.float32).reshape(-1, 4) * factors
         labels = np.array([classes.index(box.label) for box in sample.boxes], np.int64)
-        yield {"picture": picture, "boxes": boxes, "labels": labels}
+        arrays = {"picture": picture, "boxes": boxes, "labels": labels}
+        # A class that has only ignored boxes is not learnt, so no model can find it in them.
+        ignored = [item for item in sample.ignored if item.box.label in classes]
+        if ignored:
+            arrays["ignored_boxes"] = np.array([item.box.corners for item in ignored], np.float32) * factors
+            arrays["ignored_labels"] = np.array([classes.index(item.box.label) for item in ignored], np.int64)
+            arrays["ignored_crowds"] = np.array([item.reason == CROWD for item in ignored])
+        yield arrays
 
     def score(
         self, sample: Sample, pictures: Sequence[np.ndarray], answers: Sequence[Any], preview: Path | None
     ) -> list[Scored]:
-        return [insulator_scores.score_photo(sample.boxes, answers[0].boxes)]
+        return [insulator_scores.score_photo(sample.boxes, answers[0].boxes, sample.ignored)]
 
     def metric(self, name: str, rows: Sequence[Values]) -> float:
         return insulator_scores.metric(name, rows)
@@ -96,11 +104,13 @@ class Insulator(Family):
 
     def picture(self, sample: Sample, folder: Path, row: Values, preview: Path) -> Image:
         found = [Box(*drawn) for drawn in row["drawn"]]
-        return figures.preview(sample.photo(folder).image, (figures.TRUE, sample.boxes), (figures.FOUND, found))
+        ignored = [box._replace(label=f"{box.label} ({reason})") for box, reason in sample.ignored]
+        layers = (IGNORED_COLOUR, ignored), (figures.TRUE, sample.boxes), (figures.FOUND, found)
+        return figures.preview(sample.photo(folder).image, *layers)
 
     def caption(self, row: Values) -> str:
         right = sum(hits & 1 for hits, reported in zip(row["hits"], row["reported"], strict=True) if reported)
-        return f"found {right} of {len(row['true_label'])}, with {len(row['drawn']) - right} false"
+        return f"found {right} of {len(row['true_label'])}, with {sum(row['reported']) - right} false"
 
     def record(self, photo: Photo, boxes: Sequence[Box], answers: Sequence[Any], name: str, out: Path) -> Values:
         return asdict(answers[0])

@@ -8,21 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from models.insulator.matching import areas, average_precision, match, overlaps, precision_recall
+from models.insulator.matching import IGNORED, Ignored, areas, average_precision, match, overlaps, precision_recall
 from tasks.family import Curve, Scored, Values
-from tasks.intake.samples import Box
+from tasks.intake.samples import CROWD, Box, IgnoredBox
 
 LEVELS = np.linspace(0.5, 0.95, 10)
 SIZES = ("small", "medium", "large")
 SIZE_EDGES = (32**2, 96**2)
 
 
-def score_photo(truth: Sequence[Box], detections: Sequence[Any]) -> Scored:
-    """A found box's `hits` has bit n set if it matches at the n-th IoU level. It takes the size of its match."""
+def score_photo(truth: Sequence[Box], detections: Sequence[Any], ignored: Sequence[IgnoredBox] = ()) -> Scored:
+    """Match one photo's detections, best first, to its true boxes. A found box takes the size of its match.
+
+    Its `hits` has bit n set if it matches at the n-th IoU level, and bit 10 + n if it is ignored there. One that is
+    ignored at the first level is drawn, but does not count as `reported`.
+    """
     true = np.array([box.corners for box in truth]).reshape(-1, 4)
     found = np.array([detection.box for detection in detections]).reshape(-1, 4)
     true_labels, labels = (np.array([item.label for item in side], str) for side in (truth, detections))
-    taken = np.array([match(found, labels, true, true_labels, level) for level in LEVELS]).reshape(len(LEVELS), -1)
+    regions = Ignored(
+        np.array([item.box.corners for item in ignored]).reshape(-1, 4),
+        np.array([item.box.label for item in ignored], str),
+        np.array([item.reason == CROWD for item in ignored], bool),
+    )
+    matches = [match(found, labels, true, true_labels, level, regions if ignored else None) for level in LEVELS]
+    taken = np.array(matches).reshape(len(LEVELS), -1)
+    counted = taken[0] != IGNORED
     scores, right = np.array([detection.score for detection in detections]), taken[0] >= 0
     true_sizes = np.digitize(areas(true), SIZE_EDGES)
     sizes = np.digitize(areas(found), SIZE_EDGES)
@@ -35,11 +46,11 @@ def score_photo(truth: Sequence[Box], detections: Sequence[Any]) -> Scored:
         "label": labels.tolist(),
         "size": sizes.tolist(),
         "score": scores.tolist(),
-        "hits": (2 ** np.arange(len(LEVELS)) @ (taken >= 0)).tolist(),
-        "reported": [detection.reported for detection in detections],
+        "hits": (2 ** np.arange(2 * len(LEVELS)) @ np.concatenate([taken >= 0, taken == IGNORED])).tolist(),
+        "reported": [bool(counts) and item.reported for item, counts in zip(detections, counted, strict=True)],
         "drawn": [[f"{detection.label} {detection.score:.2f}", *detection.box] for detection in reported],
     }
-    return Scored(float(len(true) - scores[right] @ fits + np.square(scores[~right]).sum()), values)
+    return Scored(float(len(true) - scores[right] @ fits + np.square(scores[counted & ~right]).sum()), values)
 
 
 @dataclass(frozen=True)
@@ -51,10 +62,13 @@ class Tally:
     reported: np.ndarray
     true_count: int
 
+    def at(self, level: int) -> tuple[np.ndarray, np.ndarray, int]:
+        """Give the scores and hits of the boxes that count at the n-th IoU level, and the number of true boxes."""
+        counted = (self.hits >> (len(LEVELS) + level) & 1) == 0
+        return self.scores[counted], self.hits[counted] >> level & 1, self.true_count
+
     def ap(self, levels: int = 1) -> float:
-        return float(
-            np.mean([average_precision(self.scores, self.hits >> n & 1, self.true_count) for n in range(levels)])
-        )
+        return float(np.mean([average_precision(*self.at(level)) for level in range(levels)]))
 
 
 def _column(rows: Sequence[Values], name: str, kind: type = float) -> np.ndarray:
@@ -104,6 +118,6 @@ def details(rows: Sequence[Values]) -> dict[str, float]:
 def curves(rows: Sequence[Values]) -> list[Curve]:
     drawn = []
     for name, tally in tallies(rows).items():
-        precision, recall = precision_recall(tally.scores, tally.hits & 1, tally.true_count)
+        precision, recall = precision_recall(*tally.at(0))
         drawn.append(Curve(f"Precision and recall: {name}", "Recall", "Precision", [0, *recall], [1, *precision]))
     return drawn

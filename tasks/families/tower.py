@@ -13,11 +13,10 @@ from models.packs import Arrays
 from models.tower import config
 from models.tower.answers import CLASSES, SIDE, THUMBNAIL_SIDE, square
 from models.tower.threshold import separation
-from tasks.errors import unknown
 from tasks.families import tower_figures
 from tasks.family import Curve, Family, Knob, Limit, NoSettings, Recipe, Scored, Stage, Values
 from tasks.intake.delivery import SPLIT_NAMES, Delivery, Reading, folders_of
-from tasks.intake.labels.boxes import BoxLabels
+from tasks.intake.labels.boxes import ONLY_IGNORED, BoxLabels
 from tasks.intake.labels.sheets import Sheets
 from tasks.intake.photos import Photo
 from tasks.intake.samples import Box, Sample
@@ -87,7 +86,9 @@ def _label(delivery: Delivery, name: str) -> str | None:
 
 
 def _unknown(reading: Reading, name: str) -> Reading:
-    return reading.failing("known labels", f"{unknown('label', name, NAMES)} Add other names under intake.labels.")
+    """No nearest name is offered: spelling says nothing of meaning, and `unnormal` is nearest to `normal`."""
+    advice = f"The labels are {NORMAL} and {ANOMALOUS}. Add other names under intake.labels."
+    return reading.failing("known labels", f"unknown label {name!r}. {advice}")
 
 
 def _is_telling(folder: str) -> bool:
@@ -138,6 +139,10 @@ class Tower(Family):
             sample = reading.sample
             if reading.faults:
                 return reading
+            if sample.ignored and not sample.boxes:
+                return reading.failing("labelled", ONLY_IGNORED)
+            if sample.ignored:
+                reading = reading.having("boxes marked as crowd or difficult were left out", ignored=())
             for name in filter(None, (sample.label, *(box.label for box in sample.boxes))):
                 if name not in NAMES and not _label(delivery, name):
                     return _unknown(reading, name)

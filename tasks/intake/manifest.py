@@ -8,10 +8,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tasks.errors import UsageError
-from tasks.intake.samples import Box, Sample
+from tasks.intake.samples import Box, IgnoredBox, Sample
 from tasks.store import value_digest
 
 FORMAT = b"1"
+FORMAT_WITH_IGNORED = b"2"
+"""Adds the column `ignored`. Only a manifest that has such boxes is written so."""
 MANIFEST = "manifest.parquet"
 POSITIONS = "positions.parquet"
 SHORTEST_DIGEST = 8
@@ -28,24 +30,29 @@ _COLUMNS = {
     **dict.fromkeys(("kind", "scaling", "camera", "withdrawn"), pa.string()),
     **dict.fromkeys(("model_labelled", "confirmed", "erased"), pa.bool_()),
 }
+_IGNORED_COLUMN = {"ignored": pa.list_(pa.struct([("box", _BOX), ("reason", pa.string())]))}
 _POSITION_COLUMNS = {"sha256": pa.string(), "latitude": pa.float64(), "longitude": pa.float64()}
 
 
-def _encode(columns: dict[str, list[object]], types: dict[str, pa.DataType]) -> bytes:
+def _encode(columns: dict[str, list[object]], types: dict[str, pa.DataType], stamp: bytes = FORMAT) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns, pa.schema(types, {b"format": FORMAT})), sink, compression="zstd")
+    pq.write_table(pa.table(columns, pa.schema(types, {b"format": stamp})), sink, compression="zstd")
     return sink.getvalue().to_pybytes()
 
 
 def _table(content: bytes, columns: list[str] | None = None) -> pa.Table:
     file = pq.ParquetFile(pa.BufferReader(content))
-    if file.schema_arrow.metadata[b"format"] != FORMAT:
+    if file.schema_arrow.metadata[b"format"] not in (FORMAT, FORMAT_WITH_IGNORED):
         raise UsageError("This manifest was written by a newer Linewarden. Upgrade to read it.")
     return file.read(columns)
 
 
 def encode_manifest(samples: Sequence[Sample]) -> bytes:
-    return _encode({name: [getattr(sample, name) for sample in samples] for name in _COLUMNS}, _COLUMNS)
+    """Write the samples as Parquet, in the oldest format that can hold them."""
+    ignoring = any(sample.ignored for sample in samples)
+    types = _COLUMNS | _IGNORED_COLUMN if ignoring else _COLUMNS
+    columns = {name: [getattr(sample, name) for sample in samples] for name in types}
+    return _encode(columns, types, FORMAT_WITH_IGNORED if ignoring else FORMAT)
 
 
 def encode_positions(samples: Sequence[Sample]) -> bytes:
@@ -63,6 +70,7 @@ def decode_manifest(manifest: bytes, positions: bytes | None = None, only: Seque
     for batch in table.to_batches(4096):
         for row in batch.to_pylist():
             row.update(boxes=tuple(Box(**box) for box in row["boxes"]), slices=tuple(row["slices"]))
+            row["ignored"] = tuple(IgnoredBox(Box(**item["box"]), item["reason"]) for item in row.get("ignored", ()))
             samples.append(Sample(**row, position=where.get(row["sha256"])))
     return samples
 

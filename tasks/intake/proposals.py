@@ -24,7 +24,9 @@ def mark_model_labelled(workspace: Workspace, family: Family, samples: Sequence[
             proposed[photo].append([Box(*box) for box in boxes])
     return [
         replace(sample, model_labelled=True, split=sample.split or "train")
-        if not sample.confirmed and any(same_boxes(sample.boxes, boxes) for boxes in proposed.get(sample.sha256, ()))
+        if not sample.confirmed
+        and not sample.ignored
+        and any(same_boxes(sample.boxes, boxes) for boxes in proposed.get(sample.sha256, ()))
         else sample
         for sample in samples
     ]

@@ -22,6 +22,10 @@ class LabelledBox(BaseModel):
     box: list[float]
 
 
+class IgnoredBoxReport(LabelledBox):
+    reason: str
+
+
 class FileReport(BaseModel):
     path: str
     status: Literal["accepted", "repaired", "quarantined"]
@@ -34,6 +38,7 @@ class FileReport(BaseModel):
     sharpness: float | None
     label: str | None
     boxes: list[LabelledBox]
+    ignored: list[IgnoredBoxReport] = Field(default_factory=list)
     clean: str | None
     tower_id: str | None
     slices: dict[str, str]

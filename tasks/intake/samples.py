@@ -12,6 +12,8 @@ SPLITS = ("train", "val", "test")
 NAME_DIGITS = 24
 HELD = "held"
 """The split of a photo that would join two others. Nothing uses it."""
+CROWD = "crowd"
+DIFFICULT = "difficult"
 
 
 class Box(NamedTuple):
@@ -28,6 +30,14 @@ class Box(NamedTuple):
         return [self.x0, self.y0, self.x1, self.y1]
 
 
+class IgnoredBox(NamedTuple):
+    """A box that is neither an example nor background. A model is not scored on what it finds or misses there."""
+
+    box: Box
+    reason: str
+    """`CROWD`, as in COCO, or `DIFFICULT`, as in Pascal VOC."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sample:
     source: str
@@ -40,6 +50,8 @@ class Sample:
     """The tower that it shows, where the delivery says."""
     label: str = ""
     boxes: tuple[Box, ...] = ()
+    ignored: tuple[IgnoredBox, ...] = ()
+    """These are not among `boxes`."""
     model_labelled: bool = False
     """Its labels are what a model proposed, and no person has confirmed them."""
     confirmed: bool = False
@@ -78,7 +90,9 @@ class Sample:
     @property
     def teaching(self) -> tuple[object, ...]:
         """All that a corrected delivery can change about what the photo means."""
-        return self.label, self.boxes, self.clean_sha256
+        taught = self.label, self.boxes, self.clean_sha256
+        # The ledger holds digests of this value, so a sample without ignored boxes must keep its three parts.
+        return (*taught, self.ignored) if self.ignored else taught
 
     def photo(self, folder: Path, sha256: str = "") -> Photo:
         """The photo, or by its digest the clean partner, from the data folder or, before ingest, from the delivery."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tasks.family import Family
 from tasks.intake.delivery import Delivery, Reading
-from tasks.intake.report import DeliveryReport, FileReport, LabelledBox
+from tasks.intake.report import DeliveryReport, FileReport, IgnoredBoxReport, LabelledBox
 from tasks.intake.samples import Sample
 from tasks.progress import busy
 from tasks.settings.params import Intake
@@ -49,6 +49,7 @@ def _file_report(reading: Reading, reasons: Sequence[str]) -> FileReport:
         reason="; ".join(reasons or reading.repairs) or None,
         label=sample.label or None,
         boxes=[LabelledBox(label=box.label, box=box.corners) for box in sample.boxes],
+        ignored=[IgnoredBoxReport(label=box.label, box=box.corners, reason=why) for box, why in sample.ignored],
         clean=sample.clean_source or None,
         tower_id=sample.asset or None,
         slices=dict(sample.slices),
@@ -67,4 +68,10 @@ def validate(family: Family, path: Path, settings: Intake) -> Validated:
     files = [_file_report(reading, reasons) for reading, reasons in zip(readings, judged.reasons, strict=True)]
     report = DeliveryReport(family=family.name, files=files, expectations=judged.outcomes, notes=delivery.notes)
     usable = [reading.sample for reading, reasons in zip(readings, judged.reasons, strict=True) if not reasons]
+    ignoring = [sample for sample in usable if sample.ignored]
+    if ignoring:
+        report.notes.append(
+            "Boxes marked as crowd or difficult, which are neither taught nor scored: "
+            f"{sum(len(sample.ignored) for sample in ignoring)}, such as in {ignoring[0].source}."
+        )
     return Validated(delivery, report, usable)

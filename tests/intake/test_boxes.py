@@ -14,6 +14,10 @@ from tests.intake.test_photos import STORED
 
 BOX = ("insulator", 30, 20, 110, 70)
 ROW = "0 0.4375 0.375 0.5 0.4166667\n"
+CLASSES = {"classes.txt": "insulator"}
+XYWH = ROW.strip()
+OUTLINE = "0 .1875 .1666667 .6875 .3 .5 .5833333"
+ORIENTED = "0 .1875 .25 .625 .1666667 .6875 .5 .25 .5833333"
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 
 
@@ -54,6 +58,22 @@ SAME_BOX = {
     "yolo": {"labels/a.txt": ROW, "data.yaml": "names:\n  0: insulator\n"},
     "yolo with a list": {"a.txt": ROW.encode("utf-16"), "data.yaml": "names: [insulator]"},
     "yolo polygon": {"a.txt": "0 .1875 .1666667 .6875 .3 .5 .5833333", "classes.txt": "\ufeffinsulator\r\n"},
+    "yolo with a confidence": {"a.txt": f"{XYWH} 0.83", **CLASSES},
+    "yolo with a track id": {"a.txt": f"{XYWH} 7", **CLASSES},
+    "yolo with both": {"a.txt": f"{XYWH} 0.83 7", **CLASSES},
+    "yolo with track 1 among others": {"a.txt": f"{XYWH} 0.83 1\n{XYWH} 0.5 2", **CLASSES},
+    "yolo keypoints": {"a.txt": f"{XYWH} .3 .3 .9 .9", "data.yaml": "{names: [insulator], kpt_shape: [2, 2]}"},
+    "yolo keypoints, tracked": {
+        "labels/a.txt": f"{XYWH} .3 .3 1 0 0 0 0.83 1",
+        "labels/classes.txt": "insulator",
+        "data.yaml": "kpt_shape: [2, 3]",
+    },
+    "yolo keypoints known by their visibility": {"a.txt": f"{XYWH} .3 .3 2 .6 .5 2", **CLASSES},
+    "yolo polygon with a confidence": {"a.txt": f"{OUTLINE} 0.83", **CLASSES},
+    "yolo polygon with both": {"a.txt": f"{OUTLINE} 0.83 7", **CLASSES},
+    "yolo oriented box": {"a.txt": ORIENTED, **CLASSES},
+    "yolo oriented box with both": {"a.txt": f"{ORIENTED} 0.83 7", **CLASSES},
+    "voc not difficult": {"a.xml": voc(BOX).replace("</name>", "</name><difficult> 0 </difficult>")},
     "coco": {"_annotations.coco.json": coco()},
     "coco from another machine": {"annotations/all.json": coco(name="D:\\survey\\images\\a.jpg", key="a")},
     "coco with a padded name": {"all.json": coco(("insulator\0\u200b", *BOX[1:]))},
@@ -97,6 +117,15 @@ def test_chinese_class_names(tmp_path, encoding, name):
         ({"a.txt": ROW}, "names its classes"),
         ({"a.txt": "7" + ROW[1:], "classes.txt": "insulator"}, "class 7"),
         ({"a.txt": "0 70 45 80 50", "classes.txt": "insulator"}, "in pixels"),
+        ({"a.txt": f"{XYWH} 0.83 1", **CLASSES}, "line 1 could be a polygon, or a box with a confidence and a track"),
+        ({"a.txt": f"{OUTLINE} 0.83 1", **CLASSES}, "could be a polygon, or a polygon with a confidence and a track"),
+        ({"a.txt": f"{XYWH} .3 .3 .6 .5", **CLASSES}, "or a box with keypoints; give `kpt_shape`"),
+        ({"a.txt": f"{XYWH} -0.4", **CLASSES}, "four corners, not an angle"),
+        ({"a.txt": f"0 0.9{XYWH[1:]}", **CLASSES}, "nor a box inside the photo"),
+        ({"a.txt": f"{OUTLINE}\n{ORIENTED}\n{OUTLINE} .5", **CLASSES}, "line 3 has 8 numbers"),
+        ({"a.txt": OUTLINE, "data.yaml": "{names: [insulator], kpt_shape: [2, 3]}"}, "`kpt_shape` asks for 11"),
+        ({"a.txt": OUTLINE, "data.yaml": "{names: [insulator], kpt_shape: 17}"}, "data.yaml: `kpt_shape` is 17"),
+        ({"a.xml": voc(BOX).replace("</name>", "</name><difficult>maybe</difficult>")}, "should be 0 or 1"),
         ({"a.txt": ROW, "classes.txt": "insulator", "data.yaml": "names: [defect]"}, "differently"),
         ({"a.xml": voc(BOX), "a.json": labelme(("defect", *BOX[1:]))}, "disagree"),
         ({"all.json": '{"images": [], "annotations": ['}, "all.json: it is not valid JSON"),
@@ -106,6 +135,12 @@ def test_chinese_class_names(tmp_path, encoding, name):
 )
 def test_what_has_no_single_meaning_is_a_fault_with_its_cause(tmp_path, files, says):
     assert says in "".join(lay_out(tmp_path, {"a.jpg": None, **files})["a.jpg"].faults.values())
+
+
+def test_the_other_files_of_a_folder_settle_a_doubtful_row(tmp_path):
+    files = {"a.txt": "0 .5 .5 .6 .5 .55 1", "b.txt": OUTLINE, "c.txt": ORIENTED, **CLASSES}
+    readings = lay_out(tmp_path, dict.fromkeys(("a.jpg", "b.jpg", "c.jpg")) | files)
+    assert readings["a.jpg"].sample.boxes == (("insulator", 80, 60, 96, 120),)
 
 
 def test_a_label_file_past_the_limit_is_not_parsed(tmp_path):
@@ -161,7 +196,6 @@ def test_boxes_survive_every_format_and_orientation(corner, sides, orientation, 
     files = {
         "voc": {"a.xml": voc(box, size=drawn.size)},
         "coco": {"all.json": coco(box, size=drawn.size)},
-        "coco with a padded name": {"all.json": coco(("insulator\0\u200b", *BOX[1:]))},
         "labelme": {"a.json": labelme(box, drawn.size)},
         "yolo": {"a.txt": "0 " + " ".join(map(str, row)), "classes.txt": "insulator"},
     }[form]
@@ -200,5 +234,9 @@ def test_any_bytes_give_a_reading_or_a_reason(file):
     with tempfile.TemporaryDirectory() as folder:
         save(Path(folder, "a.jpg"), Image.new("RGB", (160, 120)))
         reading = lay_out(Path(folder), {"a.txt": ROW, "data.yaml": GOOD["data.yaml"], file[0]: file[1]})["a.jpg"]
-    assert all(reading.faults.values())
+    if reading.faults:
+        assert all(reading.faults.values())
+    else:
+        # Only a label file that was emptied of its boxes may make the photo background.
+        assert reading.sample.boxes or file[0] == "a.txt"
     assert all(0 <= box.x0 < box.x1 <= 160 and 0 <= box.y0 < box.y1 <= 120 for box in reading.sample.boxes)

@@ -50,7 +50,7 @@ def test_an_excel_sheet(tmp_path):
 @pytest.mark.parametrize(
     ("content", "says"),
     [
-        (SHEET.replace("normal", "nromal"), "unknown label 'nromal'. Did you mean 'normal'?"),
+        (SHEET.replace("normal", "nromal"), "unknown label 'nromal'. The labels are normal and anomalous."),
         (SHEET.replace("normal", "0"), "unknown label '0'"),
         (SHEET + "a.jpg,tilted,7,north", "both 'normal' and 'tilted'"),
         (SHEET.replace("file", "which"), "no header row"),
@@ -85,6 +85,24 @@ def test_boxes_on_a_whole_photo_become_crops(tmp_path):
     sample, tower = read(tmp_path, "a.jpg")[0].sample, family_named("tower")
     shapes = [crop.shape for crop in tower.test_pictures(sample, tmp_path)]
     assert dict(zip(tower.labels(sample), shapes, strict=True)) == {"normal": (100, 50, 3), "anomalous": (90, 60, 3)}
+
+
+@pytest.mark.parametrize("name", ["trainingset", "unnormal", "not upright"])
+def test_an_unknown_label_gets_no_hint_at_a_class(tmp_path, name):
+    (reading,) = read(tmp_path, f"{name}/a.jpg")
+    advice = "The labels are normal and anomalous. Add other names under intake.labels."
+    assert reading.faults == {"known labels": f"unknown label {name!r}. {advice}"}
+
+
+def test_a_difficult_tower_is_no_crop_and_neither_is_its_whole_photo(tmp_path):
+    labels = voc(("good", 10, 10, 60, 110), ("leaning", 90, 10, 150, 100))
+    write(tmp_path / "good/a.xml", labels.replace("leaning</name>", "leaning</name><difficult>1</difficult>"))
+    write(tmp_path / "good/b.xml", labels.replace("</name>", "</name><difficult>1</difficult>"))
+    mixed, only_difficult = read(tmp_path, "good/a.jpg", "good/b.jpg")
+    tower = family_named("tower")
+    assert tower.labels(mixed.sample) == ["normal"]
+    assert [crop.shape for crop in tower.test_pictures(mixed.sample, tmp_path)] == [(100, 50, 3)]
+    assert "crowd or difficult" in only_difficult.faults["labelled"]
 
 
 def test_expectations_quarantine_bad_photos_and_refuse_too_many(nowhere):

@@ -1,9 +1,12 @@
 """All the boxes of a delivery, whatever formats they came in."""
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import TypeVar
 
 from tasks.documents import DocumentError, read_json
 from tasks.intake.delivery import Delivery, Reading
@@ -11,12 +14,15 @@ from tasks.intake.labels import coco, labelme, voc, yolo
 from tasks.intake.labels.finder import Finder
 from tasks.intake.labels.marks import Marks
 from tasks.intake.labels.placing import SLACK, place
+from tasks.intake.labels.yolo_rows import Row, usual_layouts
 from tasks.intake.photos import Photo
-from tasks.intake.samples import Box
+from tasks.intake.samples import Box, IgnoredBox
 
 Claim = Marks | DocumentError
 Claims = list[tuple[str, Claim]]
 """What each label file says of one photo."""
+Setting = TypeVar("Setting")
+ONLY_IGNORED = "all its boxes are marked as crowd or difficult, and those are not made into crops"
 
 
 def same_boxes(a: Sequence[Box], b: Sequence[Box]) -> bool:
@@ -39,22 +45,55 @@ def _beyond(boxes: Iterable[Box], others: Sequence[Box]) -> list[Box]:
 
 
 def placed_boxes(claims: Claims, photo: Photo) -> tuple[tuple[Box, ...], tuple[str, ...]]:
-    """The photo's boxes and what was repaired. Files of one format add up; two formats must agree."""
+    """Give the boxes that say where to look in a photo, and what was repaired.
+
+    Labels that cannot be used raise `DocumentError`. So do only ignored boxes, lest the whole photo pass for a crop.
+    """
+    boxes, ignored, repairs = _placed_labels(claims, photo)
+    if ignored and not boxes:
+        raise DocumentError(ONLY_IGNORED)
+    return boxes, repairs
+
+
+def _placed_labels(claims: Claims, photo: Photo) -> tuple[tuple[Box, ...], tuple[IgnoredBox, ...], tuple[str, ...]]:
+    """The boxes, the ignored boxes and what was repaired. Files of one format add up; two formats must agree."""
     by_format: dict[str, list[Box]] = defaultdict(list)
+    ignored: dict[IgnoredBox, set[str]] = defaultdict(set)
     repairs: list[str] = []
     for file, claim in claims:
         try:
             if isinstance(claim, DocumentError):
                 raise claim
-            boxes, repaired = place(claim, photo)
+            boxes, flagged, repaired = place(claim, photo)
         except DocumentError as error:
             raise DocumentError(f"{file}: {error}") from error
         by_format[claim.format] += _beyond(dict.fromkeys(boxes), by_format[claim.format])
+        for item in flagged:
+            ignored[item].add(claim.format)
         repairs += repaired
+    # A converter either drops a box whose flag it cannot write, or writes it as an ordinary one.
+    for name, boxes in by_format.items():
+        by_format[name] = _beyond(boxes, [item.box for item, formats in ignored.items() if name not in formats])
     first, *others = list(by_format.values()) or [[]]
     if not all(same_boxes(first, other) for other in others):
         raise DocumentError(f"its {' and '.join(by_format)} labels disagree; remove those that are out of date")
-    return tuple(sorted(first)), tuple(dict.fromkeys(repairs))
+    return tuple(sorted(first)), tuple(sorted(ignored)), tuple(dict.fromkeys(repairs))
+
+
+def _nearest(settings: Mapping[str, Setting | DocumentError], label_file: str, what: str) -> Setting | None:
+    """What the files in the nearest folder, at or above the label's, say. They must agree."""
+    above = [file for file in settings if label_file.startswith(file[: file.rfind("/") + 1])] or list(settings)
+    depth = max((file.count("/") for file in above), default=0)
+    nearest = [file for file in above if file.count("/") == depth]
+    agreed = None
+    for file in nearest:
+        setting = settings[file]
+        if isinstance(setting, DocumentError):
+            raise DocumentError(str(setting))
+        if setting != settings[nearest[0]]:
+            raise DocumentError(f"{nearest[0]} and {file} {what} differently")
+        agreed = setting
+    return agreed
 
 
 class BoxLabels:
@@ -64,10 +103,16 @@ class BoxLabels:
         self._unread: list[str] = []
         self._orphans: list[str] = []
         self._names = self._read_names()
+        self._keypoints = self._read_keypoints()
+        self._yolo_files: dict[str, list[str]] = defaultdict(list)
+        yolo_photos = {name: self._finder.beside(name) for name in delivery.named(".txt")}
+        for name in filter(yolo_photos.get, yolo_photos):
+            self._yolo_files[posixpath.dirname(name)].append(name)
+        self._usual_layouts = cache(lambda folder: usual_layouts(self._rows_in(folder)))
         for name in delivery.named(".xml"):
             self._claim(name, self._finder.beside(name), _attempt(partial(voc.read_voc, delivery.files[name])))
-        for name in delivery.named(".txt"):
-            if photos := self._finder.beside(name):
+        for name, photos in yolo_photos.items():
+            if photos:
                 self._claim(name, photos, _attempt(partial(self._read_yolo, name)))
         for name in delivery.named(".json"):
             self._claim(name, self._finder.beside(name), _attempt(partial(self._read_json, name)))
@@ -81,8 +126,8 @@ class BoxLabels:
         if len(photos) > 1:
             claim = DocumentError(f"it could label {photos[0]} or {photos[1]}")
         if isinstance(claim, Marks):
-            named = (box._replace(label=self._delivery.class_name(box.label)) for box in claim.boxes)
-            claim = replace(claim, boxes=tuple(named))
+            ignored = tuple(IgnoredBox(self._named(box), reason) for box, reason in claim.ignored)
+            claim = replace(claim, boxes=tuple(map(self._named, claim.boxes)), ignored=ignored)
         for photo in photos:
             self._claims[photo].append((file, claim))
             self._delivery.label_files.add(file)
@@ -90,6 +135,9 @@ class BoxLabels:
             self._unread.append(f"{file}: {claim}")
         elif not photos:
             self._orphans.append(file)
+
+    def _named(self, box: Box) -> Box:
+        return box._replace(label=self._delivery.class_name(box.label))
 
     def _read_json(self, name: str) -> Marks | None:
         content = read_json(self._delivery.files[name])
@@ -112,23 +160,36 @@ class BoxLabels:
                 found[name] = DocumentError(f"its class names in {name} cannot be read: {error}")
         return found
 
+    def _read_keypoints(self) -> dict[str, int | DocumentError]:
+        """How many values of a row are keypoints, by each YAML file that describes a data set."""
+        found: dict[str, int | DocumentError] = {}
+        for name in self._delivery.named(*yolo.YAML_FILES):
+            try:
+                count = yolo.read_keypoint_values(self._delivery.files[name])
+            except DocumentError as error:
+                found[name] = DocumentError(f"{name}: {error}")
+                continue
+            if count or name in self._names:
+                found[name] = count
+                self._delivery.label_files.add(name)
+        return found
+
+    def _rows_in(self, folder: str) -> Iterator[Row]:
+        for name in self._yolo_files[folder]:
+            # A file that cannot be read has no vote. Its own photo is quarantined with the cause.
+            with suppress(DocumentError):
+                yield from yolo.read_rows(self._delivery.files[name])
+
     def _read_yolo(self, name: str) -> Marks:
-        """Class names come from the nearest folder, at or above the label's, that has any."""
         rows = yolo.read_rows(self._delivery.files[name])
         if not rows:
             return yolo.to_marks(rows, {})
-        above = [file for file in self._names if name.startswith(file[: file.rfind("/") + 1])] or list(self._names)
-        if not above:
+        names = _nearest(self._names, name, "name its classes")
+        if not names:
             raise DocumentError("no data.yaml with `names`, and no classes.txt, names its classes")
-        nearest = [file for file in above if file.count("/") == max(other.count("/") for other in above)]
-        first = self._names[nearest[0]]
-        for file in nearest:
-            if isinstance(names := self._names[file], DocumentError):
-                raise DocumentError(str(names))
-            if names != first:
-                raise DocumentError(f"{nearest[0]} and {file} name its classes differently")
-        assert not isinstance(first, DocumentError)
-        return yolo.to_marks(rows, first)
+        only_boxes = all(len(numbers) == 5 for _, numbers in rows)
+        keypoints = None if only_boxes else _nearest(self._keypoints, name, "give `kpt_shape`")
+        return yolo.to_marks(rows, names, keypoints or 0, partial(self._usual_layouts, posixpath.dirname(name)))
 
     def has(self, photo: str) -> bool:
         return photo in self._claims
@@ -143,7 +204,7 @@ class BoxLabels:
             cause = f" ({self._unread[0]})" if self._unread else "; a photo with nothing in it needs an empty one"
             return reading.failing("labelled", f"it has no label{cause}")
         try:
-            boxes, repairs = placed_boxes(self.claims(name), photo)
+            boxes, ignored, repairs = _placed_labels(self.claims(name), photo)
         except DocumentError as error:
             return reading.failing("readable labels", str(error))
-        return reading.having(*repairs, boxes=boxes)
+        return reading.having(*repairs, boxes=boxes, ignored=ignored)

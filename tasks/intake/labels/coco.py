@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasks.documents import DocumentError
-from tasks.intake.labels.marks import Marks, around, class_text, declared_size, number
-from tasks.intake.samples import Box
+from tasks.intake.labels.marks import Marks, around, class_text, declared_size, flag, flagged_marks, number
+from tasks.intake.samples import CROWD, Box
 
 
 def is_coco(content: object) -> bool:
@@ -59,8 +59,9 @@ def read_coco(content: Mapping[str, Any]) -> list[tuple[str, Marks | DocumentErr
     for key, image in images.items():
         name = str(image.get("file_name", ""))
         try:
-            boxes = tuple(_box(annotation, categories) for annotation in annotations[key])
-            claims.append((name, Marks("COCO", boxes, declared_size(image.get("width"), image.get("height")))))
+            boxes = [(_box(found, categories), flag(found.get("iscrowd"), "`iscrowd`")) for found in annotations[key]]
+            size = declared_size(image.get("width"), image.get("height"))
+            claims.append((name, flagged_marks("COCO", boxes, CROWD, size)))
         except DocumentError as error:
             claims.append((name, error))
     return claims

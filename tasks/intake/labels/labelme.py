@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasks.documents import DocumentError
-from tasks.intake.labels.marks import Marks, around, class_text, declared_size, number
-from tasks.intake.samples import Box
+from tasks.intake.labels.marks import Marks, around, class_text, declared_size, flag, flagged_marks, number
+from tasks.intake.samples import DIFFICULT, Box
 
 
 def is_labelme(content: object) -> bool:
@@ -26,8 +26,15 @@ def _box(shape: object) -> Box:
     return around(class_text(shape.get("label")), xs, ys)
 
 
+def _is_difficult(shape: Mapping[str, Any]) -> bool:
+    """LabelMe keeps it among a shape's flags, and X-AnyLabeling beside them."""
+    holders = [holder for holder in (shape, shape.get("flags")) if isinstance(holder, Mapping)]
+    return any(flag(holder.get("difficult"), "`difficult`") for holder in holders)
+
+
 def read_labelme(content: Mapping[str, Any]) -> Marks:
     if not isinstance(content["shapes"], list):
         raise DocumentError("`shapes` should be a list")
     size = declared_size(content.get("imageWidth"), content.get("imageHeight"))
-    return Marks("LabelMe", tuple(map(_box, content["shapes"])), size)
+    boxes = [(_box(shape), _is_difficult(shape)) for shape in content["shapes"]]
+    return flagged_marks("LabelMe", boxes, DIFFICULT, size)

@@ -1,11 +1,15 @@
 """What a label file says about one photo, before the photo has been seen."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tasks.documents import DocumentError
-from tasks.intake.samples import Box
+from tasks.intake.samples import Box, IgnoredBox
+
+FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "no", "", "none", "unspecified"), False
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,26 @@ class Marks:
     """The size that the labeller saw, if the file says."""
     relative: bool = False
     """Whether corners are shares of the photo's size."""
+    ignored: tuple[IgnoredBox, ...] = ()
+    repairs: tuple[str, ...] = ()
+    """What the reader left out."""
+
+
+def flagged_marks(
+    format_name: str, boxes: Iterable[tuple[Box, bool]], reason: str, size: tuple[float, float] | None
+) -> Marks:
+    """Make marks of boxes that each come with a flag. Those whose flag is set are ignored, for that reason."""
+    boxes = list(boxes)
+    ordinary = tuple(box for box, is_set in boxes if not is_set)
+    return Marks(format_name, ordinary, size, ignored=tuple(IgnoredBox(box, reason) for box, is_set in boxes if is_set))
+
+
+def flag(value: object, what: str) -> bool:
+    """Read a yes or a no. A missing flag is a no, and anything else raises `DocumentError`."""
+    text = str(value).strip().casefold()
+    if text not in FLAGS:
+        raise DocumentError(f"{what} is {value!r:.40}, but should be 0 or 1")
+    return FLAGS[text]
 
 
 def number(value: object, what: str) -> float:

@@ -1,11 +1,12 @@
 """Puts marks on the upright photo, repairing what has only one meaning and refusing what has two."""
 
 import math
+from dataclasses import replace
 
 from tasks.documents import DocumentError
 from tasks.intake.labels.marks import Marks
 from tasks.intake.photos import Photo
-from tasks.intake.samples import Box
+from tasks.intake.samples import Box, IgnoredBox
 
 SLACK = 1.5
 """Pixels. Tools differ on whether a corner counts from 0 or from 1."""
@@ -44,17 +45,30 @@ def _frame(marks: Marks, photo: Photo) -> tuple[int, int]:
     return frames[0]
 
 
-def place(marks: Marks, photo: Photo) -> tuple[list[Box], list[str]]:
-    """The boxes, and what was repaired."""
+def place(marks: Marks, photo: Photo) -> tuple[list[Box], list[IgnoredBox], list[str]]:
+    """Give the boxes and the ignored boxes in the upright photo's pixels, and what was repaired.
+
+    Marks that cannot belong to this photo raise `DocumentError`.
+    """
+    reasons = [""] * len(marks.boxes) + [item.reason for item in marks.ignored]
+    placed, repairs = _place_all(replace(marks, boxes=(*marks.boxes, *(item.box for item in marks.ignored))), photo)
+    boxes = [box for index, box in placed.items() if not reasons[index]]
+    ignored = [IgnoredBox(box, reasons[index]) for index, box in placed.items() if reasons[index]]
+    return boxes, ignored, [*marks.repairs, *repairs]
+
+
+def _place_all(marks: Marks, photo: Photo) -> tuple[dict[int, Box], list[str]]:
+    """The boxes that remain, by their index among the marks, and what was repaired."""
     width, height = _frame(marks, photo)
     stored = width != photo.width
     drawn_width, drawn_height = (1, 1) if marks.relative else marks.size or (width, height)
-    repairs, boxes = [], []
+    repairs = []
+    boxes = {}
     if marks.boxes and not marks.relative and max(abs(drawn_width - width), abs(drawn_height - height)) > SLACK:
         repairs.append(f"boxes drawn at {drawn_width:g}x{drawn_height:g} were scaled to the photo")
     if marks.boxes and stored:
         repairs.append("boxes drawn on the stored picture were turned upright with it")
-    for box in marks.boxes:
+    for index, box in enumerate(marks.boxes):
         box = _scaled(box, width / drawn_width, height / drawn_height)
         if box.x0 > box.x1 or box.y0 > box.y1:
             repairs.append("swapped corners were put in order")
@@ -69,7 +83,7 @@ def place(marks: Marks, photo: Photo) -> tuple[list[Box], list[str]]:
         if min(x0, y0, width - x1, height - y1) < -SLACK:
             repairs.append("a box past the edge was cut to the photo")
         inside = _turned(inside, photo) if stored else inside
-        boxes.append(Box(box.label, *(round(float(corner), 2) for corner in inside.corners)))
+        boxes[index] = Box(box.label, *(round(float(corner), 2) for corner in inside.corners))
     if marks.boxes and not boxes:
         raise DocumentError("none of its boxes has any area")
     return boxes, repairs

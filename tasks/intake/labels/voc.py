@@ -5,8 +5,8 @@ from pathlib import Path
 from lxml import etree
 
 from tasks.documents import DocumentError, read_bytes
-from tasks.intake.labels.marks import Marks, class_text, declared_size, number
-from tasks.intake.samples import Box
+from tasks.intake.labels.marks import Marks, class_text, declared_size, flag, flagged_marks, number
+from tasks.intake.samples import DIFFICULT, Box
 
 
 def read_voc(path: Path) -> Marks | None:
@@ -28,8 +28,8 @@ def read_voc(path: Path) -> Marks | None:
         corners = (
             number(found.findtext(f"bndbox/{c}"), f"{c} of a {label} box") for c in ("xmin", "ymin", "xmax", "ymax")
         )
-        boxes.append(Box(label, *corners))
+        boxes.append((Box(label, *corners), flag(found.findtext("difficult"), f"<difficult> of a {label} box")))
     if not boxes and root.find(".//bndbox") is not None:
         raise DocumentError("its boxes do not lie in <object> elements")
     width, height = ((root.findtext(f"size/{side}") or "").strip() for side in ("width", "height"))
-    return Marks("VOC", tuple(boxes), declared_size(width, height))
+    return flagged_marks("VOC", boxes, DIFFICULT, declared_size(width, height))
