@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -11,17 +12,17 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from pydantic import BaseModel, Field
 
-from tasks.errors import DataError, UsageError, unknown
+from tasks.errors import DataError, ServiceError, UsageError, unknown
 from tasks.family import Family
 from tasks.intake.data_set import current_samples, files_of, publish
 from tasks.intake.delivery import SPLIT_NAMES, Delivery
 from tasks.intake.drift import drift_from_champion
-from tasks.intake.groups import assign_groups
+from tasks.intake.groups import assign_groups, count_moved, regroup
 from tasks.intake.proposals import mark_model_labelled
 from tasks.intake.report import DeliveryReport
 from tasks.intake.samples import HELD, SPLITS, Sample
 from tasks.intake.splits import assign_splits
-from tasks.intake.validation import validate
+from tasks.intake.validation import Validated, validate
 from tasks.settings.params import load_params
 from tasks.store import digest
 from tasks.team.catching_up import catch_up
@@ -35,7 +36,10 @@ class Ingested(BaseModel):
     batch: str | None = None
     added: int = 0
     relabelled: int = 0
+    """Known photos whose labels, tower id, slices or confirmation changed, or that were readmitted."""
     unchanged: int = 0
+    moved: int = 0
+    """Known photos that changed split, because their group was merged with one nearer to training."""
     splits: dict[str, int] = Field(default_factory=dict)
     """The family's samples now."""
     data_version: str | None = None
@@ -48,15 +52,42 @@ def _free_name(folder: str, taken: set[str]) -> str:
     return next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}").casefold() not in taken)
 
 
-def _corrected(known: Sample, delivered: Sample) -> Sample:
-    if delivered.model_labelled and not known.model_labelled:
-        return known
-    return replace(
+def _once(samples: Iterable[Sample]) -> dict[str, Sample]:
+    """The first copy of each photo by its digest, with what only a later copy says of it."""
+    once: dict[str, Sample] = {}
+    for sample in samples:
+        first = once.setdefault(sample.sha256, sample)
+        if first is not sample:
+            once[sample.sha256] = replace(
+                first,
+                asset=first.asset or sample.asset,
+                slices=first.slices or sample.slices,
+                confirmed=first.confirmed or sample.confirmed,
+                model_labelled=first.model_labelled and sample.model_labelled,
+            )
+    return once
+
+
+def _corrected(known: Sample, copies: Sequence[Sample]) -> Sample:
+    """What a delivery leaves unsaid stays as it is known, and a model's labels never replace a person's."""
+    delivered = _once(copies)[known.sha256]
+    keeps_id = not delivered.asset or known.asset in {copy.asset for copy in copies} - {""}
+    described = replace(
         known,
+        asset=known.asset if keeps_id else delivered.asset,
+        slices=delivered.slices or known.slices,
+        position=delivered.position if known.erased else known.position,
+        withdrawn="",
+        erased=False,
+    )
+    if delivered.model_labelled and not known.model_labelled:
+        return described
+    return replace(
+        described,
         model_labelled=delivered.model_labelled,
+        confirmed=delivered.confirmed or (known.confirmed and known.teaching == delivered.teaching),
         label=delivered.label,
         boxes=delivered.boxes,
-        slices=delivered.slices or known.slices,
         **{
             name: getattr(delivered, name)
             for name in ("clean_source", "clean_sha256", "shift_x", "shift_y", "fingerprint")
@@ -65,17 +96,82 @@ def _corrected(known: Sample, delivered: Sample) -> Sample:
     )
 
 
+def _correct_known(
+    before: Sequence[Sample], delivered: Sequence[Sample], notes: list[str], *, readmit: bool
+) -> list[Sample]:
+    """The stored samples in their order, with what the delivery says of them."""
+    copies = defaultdict(list)
+    for sample in delivered:
+        copies[sample.sha256].append(sample)
+    corrected = []
+    for known in before:
+        again = copies.get(known.sha256)
+        if again and known.withdrawn and not readmit:
+            notes.append(f"{again[-1].source} was withdrawn ({known.withdrawn}), and stays out without --readmit.")
+            again = None
+        corrected.append(_corrected(known, again) if again else known)
+    return corrected
+
+
+def _regroup_known(corrected: Sequence[Sample], delivered: Sequence[Sample]) -> list[Sample]:
+    """A photo keeps one tower id, but each id that it was delivered with joins it to that tower's group."""
+    known = {sample.sha256: sample for sample in corrected}
+    other_ids = [
+        replace(known[sample.sha256], asset=sample.asset)
+        for sample in delivered
+        if sample.sha256 in known and sample.asset not in ("", known[sample.sha256].asset)
+    ]
+    return regroup([*corrected, *other_ids])[: len(corrected)]
+
+
+def _place_new(known: list[Sample], new: Sequence[Sample], family: Family, seed: int, notes: list[str]) -> list[Sample]:
+    """All samples, each once, with their groups and splits."""
+    if not new:
+        return known
+    grouped, settled = assign_groups(known, new)
+    placed, overruled = assign_splits(grouped, settled, family.labels, seed)
+    notes += overruled
+    return regroup(list(_once(placed).values()))
+
+
+def _split_notes(before: Sequence[Sample], delivered: Sequence[Sample], after: Sequence[Sample]) -> list[str]:
+    known = {sample.sha256 for sample in before}
+    stored = {sample.sha256: sample for sample in after}
+    notes = []
+    for sha256, sample in _once(delivered).items():
+        split = stored[sha256].split
+        if sha256 not in known and split == HELD:
+            notes.append(f"{sample.source} would join two splits, so nothing will use it.")
+        elif sha256 in known and sample.split not in ("", split) and not stored[sha256].withdrawn:
+            notes.append(f"{sample.source} was given for {sample.split}, but is already in {split}.")
+    moved = count_moved(before, after)
+    if moved:
+        notes.append(f"Groups that show one asset were merged, so {moved} photos moved to a split nearer to training.")
+    return notes
+
+
+def _read_again(delivery: Delivery, name: str) -> bytes:
+    try:
+        return delivery.files[name].read_bytes()
+    except OSError as error:
+        raise ServiceError(
+            f"{delivery.files[name]} can no longer be read ({error.strerror}). Nothing was ingested. "
+            "Check the card or disk, and run this again."
+        ) from error
+
+
 def _label_archive(delivery: Delivery) -> bytes:
     """The label files as they came, for an auditor. The same files always give the same bytes."""
     content = io.BytesIO()
     with ZipFile(content, "w") as archive:
         for name in sorted(delivery.label_files):
-            archive.writestr(ZipInfo(name), delivery.files[name].read_bytes(), ZIP_DEFLATED)
+            archive.writestr(ZipInfo(name), _read_again(delivery, name), ZIP_DEFLATED)
     return content.getvalue()
 
 
 def _checked_content(delivery: Delivery, name: str, sha256: str) -> bytes:
-    if digest(content := delivery.files[name].read_bytes()) != sha256:
+    content = _read_again(delivery, name)
+    if digest(content) != sha256:
         raise DataError(f"{delivery.files[name]} changed while it was being ingested. Let the copy finish first.")
     return content
 
@@ -90,6 +186,34 @@ def _additions(
     }
 
 
+def _label_addition(delivery: Delivery, batch: str) -> dict[str, Callable[[], bytes]]:
+    if not delivery.label_files:
+        return {}
+    labels = _label_archive(delivery)
+    return {f"batches/{batch}/labels-{digest(labels)[:24]}.zip": lambda: labels}
+
+
+def _as_delivered(
+    workspace: Workspace, family: Family, checked: Validated, batch: str, split: str | None
+) -> list[Sample]:
+    """The usable samples with their batch and given split, and marked where a model labelled them."""
+    given = SPLIT_NAMES[split.casefold()] if split else ""
+    delivered = [replace(sample, batch=batch, split=given or sample.split) for sample in checked.samples]
+    delivered = mark_model_labelled(workspace, family, delivered)
+    unconfirmed = sum(sample.model_labelled for sample in delivered)
+    if unconfirmed:
+        note = f"{unconfirmed} came back as a model labelled them. Unconfirmed, they can only train."
+        checked.report.notes.append(note)
+    return delivered
+
+
+def _check_options(batch: str | None, split: str | None) -> None:
+    if batch is not None and not BATCH_NAME.fullmatch(batch):
+        raise UsageError(f"The batch name {batch!r} should be up to 80 letters, digits, spaces, dots and dashes.")
+    if split is not None and split.casefold() not in SPLIT_NAMES:
+        raise UsageError(f"--split: {unknown('split', split, SPLITS)}")
+
+
 def ingest(
     workspace: Workspace,
     family: Family,
@@ -99,11 +223,12 @@ def ingest(
     *,
     readmit: bool = False,
 ) -> Ingested:
-    """A refused delivery, or one with nothing new, leaves the workspace as it was."""
-    if batch is not None and not BATCH_NAME.fullmatch(batch):
-        raise UsageError(f"The batch name {batch!r} should be up to 80 letters, digits, spaces, dots and dashes.")
-    if split is not None and split.casefold() not in SPLIT_NAMES:
-        raise UsageError(f"--split: {unknown('split', split, SPLITS)}")
+    """Adds a delivery's new photos to a family's data, corrects the known ones, and returns what changed.
+
+    Stored groups that turn out to show one asset are merged towards training. A refused delivery leaves the workspace
+    as it was, and so does one that changes nothing or can no longer be read.
+    """
+    _check_options(batch, split)
     workspace.pull()
     params = load_params(workspace.root)
     checked = validate(family, path, params.intake)
@@ -115,44 +240,22 @@ def ingest(
         catch_up(workspace)
         before = current_samples(workspace, family.name)
         batch = batch or _free_name(checked.delivery.root.name, {sample.batch.casefold() for sample in before})
-        given = SPLIT_NAMES[split.casefold()] if split else ""
-        delivered = [replace(sample, batch=batch, split=given or sample.split) for sample in checked.samples]
-        delivered = mark_model_labelled(workspace, family, delivered)
-        if unconfirmed := sum(sample.model_labelled for sample in delivered):
-            report.notes.append(f"{unconfirmed} came back as a model labelled them. Unconfirmed, they can only train.")
-        original = {sample.sha256: sample for sample in before}
-        known = dict(original)
-        for sample in {sample.sha256: sample for sample in delivered if sample.sha256 in known}.values():
-            old = known[sample.sha256]
-            if old.withdrawn and not readmit:
-                report.notes.append(
-                    f"{sample.source} was withdrawn ({old.withdrawn}), and stays out without --readmit."
-                )
-                continue
-            if sample.split and sample.split != old.split:
-                report.notes.append(f"{sample.source} was given for {sample.split}, but is already in {old.split}.")
-            known[sample.sha256] = replace(_corrected(old, sample), withdrawn="", erased=False)
+        delivered = _as_delivered(workspace, family, checked, batch, split)
+        known = {sample.sha256 for sample in before}
         new = [sample for sample in delivered if sample.sha256 not in known]
-        relabelled = sum(known[sha] != sample for sha, sample in original.items())
-        added = len({sample.sha256 for sample in new})
+        corrected = _correct_known(before, delivered, report.notes, readmit=readmit)
+        after = _place_new(_regroup_known(corrected, delivered), new, family, params.general.seed, report.notes)
+        report.notes += _split_notes(before, delivered, after)
+
+        added = len(after) - len(before)
+        relabelled = sum(old != now for old, now in zip(before, corrected, strict=True))
         unchanged = len({sample.sha256 for sample in delivered}) - added - relabelled
-        if not added and not relabelled:
+        moved = count_moved(before, after)
+        if after == before:
             return Ingested(report=report, unchanged=unchanged)
 
-        grouped, settled = assign_groups(list(known.values()), new)
-        placed, notes = assign_splits(grouped, settled, family.labels, params.general.seed)
-        once: dict[str, Sample] = {}
-        for sample in placed:
-            once.setdefault(sample.sha256, sample)
-        after = list(once.values())
-        held = [sample for sample in after if sample.split == HELD and sample.sha256 not in known]
-        report.notes += notes + [f"{sample.source} would join two splits, so nothing will use it." for sample in held]
         report.drift = drift_from_champion(workspace, family, new)
-
-        additions = _additions(checked.delivery, delivered, files_of(after))
-        if checked.delivery.label_files:
-            labels = _label_archive(checked.delivery)
-            additions[f"batches/{batch}/labels-{digest(labels)[:24]}.zip"] = lambda: labels
+        additions = _additions(checked.delivery, delivered, files_of(after)) | _label_addition(checked.delivery, batch)
         change = publish(
             workspace,
             family.name,
@@ -160,7 +263,7 @@ def ingest(
             after,
             additions,
             action="ingest",
-            summary=f"ingest {batch}, {added} new and {relabelled} changed",
+            summary=f"ingest {batch}, {added} new and {relabelled} changed" + (f", {moved} moved" if moved else ""),
             batch=batch,
             changed=added + relabelled,
             report=workspace.store.put(report.in_brief().model_dump_json().encode()),
@@ -171,6 +274,7 @@ def ingest(
         added=added,
         relabelled=relabelled,
         unchanged=unchanged,
+        moved=moved,
         splits=change.counts,
         data_version=change.data_version,
     )

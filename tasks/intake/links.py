@@ -1,19 +1,22 @@
 """Which photos show the same asset. Each kind of evidence gives pairs of indices into one list of samples."""
 
-import math
 import posixpath
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import product
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 from tasks.intake.copies import near_copies
+from tasks.intake.evidence import Evidence
+from tasks.intake.places import by_place
+from tasks.intake.runs import by_frame_number, by_time
 from tasks.intake.samples import Sample
 
 Links = Iterator[tuple[int, int]]
-SITE_METRES = 30.0
-BURST_SECONDS = 3.0
-EARTH_METRES = 6_371_000.0
+LOST_FIX_SECONDS = 60.0
 ROBOFLOW = re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]+", re.IGNORECASE)
 
 
@@ -38,7 +41,7 @@ def _augmented(samples: Sequence[Sample]) -> Links:
 
 
 def certain_links(samples: Sequence[Sample]) -> Links:
-    """A named asset, or a shared picture."""
+    """Pairs the samples that share a tower id or a picture. It gives enough pairs to join each set, not all."""
     yield from _sharing(samples, lambda sample: sample.asset)
     yield from _sharing(samples, lambda sample: sample.sha256)
     yield from _sharing(samples, lambda sample: sample.clean_sha256)
@@ -46,40 +49,48 @@ def certain_links(samples: Sequence[Sample]) -> Links:
     yield from near_copies([sample.fingerprint for sample in samples])
 
 
-def _point(position: tuple[float, float]) -> tuple[float, ...]:
-    north, east = map(math.radians, position)
-    directions = math.cos(north) * math.cos(east), math.cos(north) * math.sin(east), math.sin(north)
-    return tuple(EARTH_METRES * direction for direction in directions)
+def _with_lost_fixes(samples: Sequence[Sample]) -> Iterator[Sample]:
+    """A photo with no position takes that of its camera's nearest photo in time, if that was within a minute."""
+    fixes = defaultdict(list)
+    for sample in samples:
+        if sample.position and sample.taken is not None:
+            fixes[sample.batch, sample.camera].append((sample.taken, sample.position))
+    for track in fixes.values():
+        track.sort()
+    for sample in samples:
+        track = fixes.get((sample.batch, sample.camera), [])
+        if sample.position or sample.taken is None or not track:
+            yield sample
+            continue
+        after = bisect(track, sample.taken, key=lambda fix: fix[0])
+        seconds, position = min((abs(taken - sample.taken), at) for taken, at in track[max(after - 1, 0) : after + 1])
+        yield replace(sample, position=position) if seconds <= LOST_FIX_SECONDS else sample
 
 
-def _sites(samples: Sequence[Sample]) -> Links:
-    """A photo joins the nearest site's first photo, never its neighbours, so a whole line never forms a chain."""
-    anchors: dict[tuple[int, ...], list[tuple[tuple[float, ...], int]]] = defaultdict(list)
-    for index, sample in enumerate(samples):
-        if sample.position:
-            point = _point(sample.position)
-            spans = (
-                {math.floor((value + side * SITE_METRES) / (2 * SITE_METRES)) for side in (-1, 1)} for value in point
-            )
-            near = [(math.dist(point, at), first) for cell in product(*spans) for at, first in anchors.get(cell, ())]
-            if near and min(near)[0] <= SITE_METRES:
-                yield min(near)[1], index
+def likely_links(samples: Sequence[Sample], *, neighbours: bool = True) -> Evidence:
+    """Tells which samples belong together, each by the best that it has: a position, a time or a frame number.
+
+    No scene holds two tower ids. The answer does not depend on the samples' order, so the leakage gate finds the
+    scenes that intake found. Without `neighbours`, only the scenes are complete.
+    """
+    located = list(_with_lost_fixes(samples))
+    once = {sample.sha256: index for index, sample in reversed(list(enumerate(located)))}
+    order = [once[sha256] for sha256 in sorted(once)]
+    placed = [index for index in order if located[index].position]
+    timed = [index for index in order if not located[index].position and located[index].taken is not None]
+    bare = [index for index in order if not located[index].position and located[index].taken is None]
+    finders: list[tuple[list[int], Callable[[Sequence[Sample]], Evidence]]] = [
+        (placed, partial(by_place, neighbours=neighbours)),
+        (timed, by_time),
+        (bare, by_frame_number),
+    ]
+    evidence = Evidence()
+    for indices, find in finders:
+        found = find([located[index] for index in indices])
+        evidence.neighbours.extend((indices[a], indices[b]) for a, b in found.neighbours)
+        for scene in ([indices[photo] for photo in scene] for scene in found.scenes if len(scene) > 1):
+            if len({samples[index].asset for index in scene} - {""}) <= 1:
+                evidence.scenes.append(scene)
             else:
-                anchors[tuple(math.floor(value / (2 * SITE_METRES)) for value in point)].append((point, index))
-
-
-def _bursts(samples: Sequence[Sample]) -> Links:
-    """Only among photos with no position: bursts that straddle sites would chain those."""
-    timed = sorted((s.camera, s.taken, i) for i, s in enumerate(samples) if s.taken is not None and not s.position)
-    first = None
-    for camera, taken, index in timed:
-        if first and camera == first[0] and taken - first[1] <= BURST_SECONDS:
-            yield first[2], index
-        else:
-            first = camera, taken, index
-
-
-def likely_links(samples: Sequence[Sample]) -> Links:
-    """One place or one moment. These never join two assets that have names."""
-    yield from _sites(samples)
-    yield from _bursts(samples)
+                evidence.neighbours.extend(pairwise(scene))
+    return evidence

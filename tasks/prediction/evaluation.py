@@ -1,6 +1,5 @@
 """Scores a registered model on a labelled delivery."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -8,6 +7,7 @@ from pydantic import BaseModel
 from tasks.errors import DataError
 from tasks.family import Family
 from tasks.intake.data_set import learnt_from
+from tasks.intake.groups import assign_groups
 from tasks.intake.report import FileReport
 from tasks.intake.validation import validate
 from tasks.promotion import gates
@@ -26,16 +26,18 @@ class Evaluated(BaseModel):
     slices: list[Slice]
     quarantined: list[FileReport]
     learnt_from: int
-    """How many of the photos, or near copies of them, trained or tuned the model."""
+    """How many of the photos share a picture, tower id, place or time with one that trained or tuned the model."""
 
 
 def evaluate(workspace: Workspace, family: Family, path: Path, number: int | None = None) -> Evaluated:
+    """Scores a version, by default the champion, on the photos at `path`. A refused delivery raises `DataError`."""
     history = History.of(workspace)[family.name]
     model = history.version(number).model
     checked = validate(family, path, load_params(workspace.root).intake)
     if checked.report.refusal:
         raise DataError(f"{path} was refused: {checked.report.refusal}. `linewarden validate` says more.")
-    samples = list({sample.sha256: replace(sample, group=sample.asset) for sample in checked.samples}.values())
+    grouped, _ = assign_groups([], checked.samples)
+    samples = list({sample.sha256: sample for sample in grouped}.values())
     rows = score_samples(family, workspace.store.model(model.model_sha256), samples, checked.delivery.root)
     return Evaluated(
         family=family.name,

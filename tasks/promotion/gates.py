@@ -3,8 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from scipy.spatial import KDTree
+
 from tasks.family import Family
 from tasks.intake.copies import near_copies
+from tasks.intake.links import likely_links
+from tasks.intake.places import NEIGHBOUR_METRES, earth_points
 from tasks.intake.samples import Sample
 from tasks.promotion.bootstrap import CONFIDENCE, bounds, resampled
 from tasks.promotion.records import Comparison, Gate, Metrics, Slice
@@ -79,21 +83,74 @@ def slice_gates(found: Sequence[Slice], floors: Mapping[str, Mapping[str, float]
                 yield Gate(name=f"{metric} where {name}", passed=False, reason=f"No test photo has {name}.")
 
 
+def _leaks(test: Sequence[Sample], learnt: Sequence[Sample]) -> dict[str, list[Sample]]:
+    """The test photos that leak, by the evidence for it. Each is listed once, under its strongest."""
+    both = [*test, *learnt]
+    files = {sha for sample in learnt for sha in sample.files}
+    assets = {sample.asset for sample in learnt} - {""}
+    copied = {a for a, b in near_copies([sample.fingerprint for sample in both]) if a < len(test) <= b}
+    scenes = likely_links(both, neighbours=False).scenes
+    together = {index for scene in scenes if max(scene) >= len(test) for index in scene}
+    leaks = defaultdict(list)
+    for index, sample in enumerate(test):
+        if index in copied or files.intersection(sample.files):
+            leaks["picture"].append(sample)
+        elif sample.asset in assets:
+            leaks["tower id"].append(sample)
+        elif index in together:
+            evidence = "place" if sample.position else "run of frames" if sample.taken is None else "time"
+            leaks[evidence].append(sample)
+    return leaks
+
+
 def leaked(test: Sequence[Sample], learnt: Sequence[Sample]) -> set[str]:
-    """The test photos that a model learnt from, itself or through a near copy."""
-    known = {sha for sample in learnt for sha in sample.files}
-    found = {sample.sha256 for sample in test if known.intersection(sample.files)}
-    pairs = near_copies([sample.fingerprint for sample in (*test, *learnt)])
-    return found | {test[a].sha256 for a, b in pairs if a < len(test) <= b}
+    """Returns the digests of the test photos that show what a model learnt from.
+
+    Such a photo shares a picture (also as a near copy), a tower id, an orbit or cluster, a visit or a run of frames
+    with a learnt one. Neighbours on either side of a cut through a long line or series do not count.
+    """
+    return {sample.sha256 for samples in _leaks(test, learnt).values() for sample in samples}
+
+
+def _unchecked(test: Sequence[Sample], learnt: Sequence[Sample]) -> str:
+    """A sentence on the photos that lack what the leakage gate compares."""
+
+    def lacking(samples: Sequence[Sample]) -> str:
+        positions = sum(not sample.position for sample in samples)
+        times = sum(sample.taken is None for sample in samples)
+        ids = sum(not sample.asset for sample in samples)
+        return f"{positions} have no position, {times} no time and {ids} no tower id"
+
+    return (
+        f"What it could not check: of {len(test)} test photos, {lacking(test)}; "
+        f"of {len(learnt)} learnt photos, {lacking(learnt)}."
+    )
+
+
+def _beside_cuts(test: Sequence[Sample], learnt: Sequence[Sample]) -> int:
+    """How many test photos were taken close to a learnt one."""
+    tree = KDTree(earth_points([sample.position for sample in learnt if sample.position]))
+    distances, _ = tree.query(earth_points([sample.position for sample in test if sample.position]))
+    return int((distances <= NEIGHBOUR_METRES).sum())
 
 
 def leakage_gate(test: Sequence[Sample], learnt: Sequence[Sample]) -> Gate:
-    found = leaked(test, learnt)
-    if not found:
-        return Gate(name="leakage", passed=True, reason="No test photo, nor a near copy, trained or tuned this model.")
-    example = next(sample.source for sample in test if sample.sha256 in found)
-    reason = f"{len(found)} test photos, such as {example}, or near copies of them trained or tuned this model."
-    return Gate(name="leakage", passed=False, reason=reason)
+    """Fails if any test photo is `leaked`. The reason counts the photos with no position, time or tower id."""
+    leaks = _leaks(test, learnt)
+    if leaks:
+        found = [sample for samples in leaks.values() for sample in samples]
+        kinds = ", ".join(f"{len(samples)} by {evidence}" for evidence, samples in leaks.items())
+        reason = (
+            f"{len(found)} test photos, such as {found[0].source}, show what trained or tuned this model: {kinds}. "
+            "`linewarden retrain` regroups the photos, which takes these out of the test set."
+        )
+    else:
+        reason = "No test photo shares a picture, tower id, place, time or run of frames with one that trained or "
+        reason += "tuned this model."
+        close = _beside_cuts(test, learnt)
+        if close:
+            reason += f" {close} lie within {NEIGHBOUR_METRES:g} m of one, at the next tower or across a cut in a line."
+    return Gate(name="leakage", passed=not leaks, reason=f"{reason} {_unchecked(test, learnt)}")
 
 
 def comparison_gate(name: str, comparison: Comparison, metric: str, margin: float) -> Gate:

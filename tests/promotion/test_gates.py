@@ -1,9 +1,11 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tasks.families import family_named
+from tasks.intake.groups import regroup
 from tasks.intake.samples import Box, Sample
 from tasks.promotion import gates
 from tasks.promotion.bootstrap import compare
@@ -11,7 +13,8 @@ from tasks.scoring import Row, metrics_of
 from tasks.settings.policy import load_policy
 from tasks.workspace import SHIPPED
 from tests.drawing import scene
-from tests.intake.test_groups import sample
+from tests.intake.flights import METRE, corridor, flown, orbits
+from tests.intake.test_groups import placed, sample
 
 
 def tower_case(random, number, flaw):
@@ -81,3 +84,60 @@ def test_a_near_copy_in_training_is_a_leak():
     assert gates.leaked(test, learnt) == {test[0].sha256, test[1].sha256}
     assert not gates.leakage_gate(test, learnt).passed
     assert gates.leakage_gate(test[2:], learnt).passed
+
+
+def leakage(samples):
+    return gates.leakage_gate([s for s in samples if s.split == "test"], [s for s in samples if s.split != "test"])
+
+
+@pytest.mark.parametrize(
+    ("learnt", "near", "far", "evidence"),
+    [
+        ({"asset": "t1"}, {"asset": "t1"}, {"asset": "t2"}, "tower id"),
+        ({"position": (40, 116)}, {"position": (40 + 25 * METRE, 116)}, {"position": (40.002, 116)}, "place"),
+        ({"taken": 0}, {"taken": 180}, {"taken": 3600}, "time"),
+    ],
+)
+def test_a_shared_id_place_or_time_is_a_leak(learnt, near, far, evidence):
+    test, learnt = [sample("near", **near), sample("far", **far)], [sample("learnt", **learnt)]
+    assert gates.leaked(test, learnt) == {test[0].sha256}
+    assert f"1 by {evidence}" in gates.leakage_gate(test, learnt).reason
+
+
+def test_orbits_that_were_split_fail_until_they_are_regrouped():
+    flight = flown(orbits(40, 25), noise=1.5)
+    thirds = [
+        replace(s, group=str(n // 4), split="test" if n % 12 < 4 or n < 60 else "train") for n, s in enumerate(flight)
+    ]
+    gate = leakage(thirds)
+    assert not gate.passed
+    assert "140 by place. `linewarden retrain` regroups" in gate.reason
+    mended = regroup(thirds)
+    assert [s.split for s in mended] == ["test"] * 60 + ["train"] * 420
+    assert leakage(mended).passed
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        flown(corridor(400), noise=1.5),
+        flown(corridor(400) + corridor(400, side=30)[::-1], noise=1.5),
+        flown(orbits(30, 20, span=50), noise=1.5),
+        flown(orbits(30, transit=15), noise=1.5, order="name"),
+        [sample(str(t), taken=t) for t in range(0, 2000, 2)],
+        [sample(str(n), asset=f"t{n}", position=(40, 116), taken=n) for n in range(20)],
+    ],
+    ids=["corridor", "there and back", "close poles", "transit", "steady series", "named towers"],
+)
+def test_what_intake_split_passes(samples):
+    stored, _ = placed([], samples)
+    assert any(s.split == "test" for s in stored)
+    assert leakage(stored).passed
+
+
+def test_the_gate_says_what_it_could_not_check():
+    test = [sample("a"), sample("b", taken=0), sample("c", taken=9999, position=(40, 116))]
+    gate = gates.leakage_gate(test, [sample("d", asset="t1")])
+    assert gate.passed
+    assert "of 3 test photos, 2 have no position, 1 no time and 3 no tower id" in gate.reason
+    assert "across a cut in a line" in leakage(placed([], flown(corridor()))[0]).reason
