@@ -94,7 +94,7 @@ def _fit_circles(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
         & (np.abs(steps).max(1) <= LONGEST_STEP)
     )
     misfit = 1 + error + radius * steps.std(1) / 2
-    score = (windows.shape[1] - 3) * np.minimum(np.abs(steps.sum(1)), 2 * np.pi) / misfit**2
+    score = (windows.shape[1] - 3) ** 2 * np.minimum(np.abs(steps.sum(1)), 2 * np.pi) / misfit**2
     return middle + centre, radius, np.where(is_arc, score, 0)
 
 
