@@ -230,3 +230,9 @@ def test_what_a_power_cut_leaves_behind_stops_nothing(trained):
     assert (model["version"], cached(model)) == (1, {"prepare": True, "modern": True})
     trained.approve(1)
     assert trained.shell("git", "status", "--porcelain").stdout == ""
+
+
+def test_a_folder_whose_name_is_not_utf8_is_evaluated(trained, tmp_path):
+    photos = patches(tmp_path / "photos", 1, seed=1)
+    (photos / "red/0.png").rename(write(photos / "red/\udcb2/0.png", b""))
+    assert trained("evaluate", "tiny", photos, "--version", 1)["samples"] == 2

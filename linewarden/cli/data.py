@@ -90,10 +90,11 @@ def ingest(
     elif result.data_version:
         splits = ", ".join(f"{count} {name}" for name, count in result.splits.items())
         verdict = f"Batch {result.batch}: {result.added} new, {result.relabelled} changed. Now {splits}."
+        verdict += f" {result.restored} lost or damaged files are restored." if result.restored else ""
         verdict += f" Next: `linewarden retrain {family}`."
         page = page or (workspace.state / "reports" / f"{family}-{result.batch}.html" if report.quarantined else None)
     else:
-        verdict = "Nothing in it is new. The workspace is as it was."
+        verdict = "Nothing in it is new, so nothing was taken from it."
     value = report.model_dump() | result.model_dump(exclude={"report"})
     output.finish(
         value, lambda: _show(report), verdict + _save(report, path, page), DataError.status * bool(report.refusal)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tasks.errors import UsageError, unknown
+from tasks.errors import UsageError
 from tasks.families import family_named
 from tasks.inspection.results import FAMILIES, Assessment, Seen
 from tasks.inspection.scales import Cleaning, detect_at_scale
@@ -55,7 +55,7 @@ def fault_classes(workspace: Workspace, detector: Registration | None) -> list[s
     classes, named = detector.spec["classes"] if detector else [], load_params(workspace.root).inspect.faults
     faults = [name for name in classes if name not in SOUND_PARTS] if named is None else list(map(fold, named))
     if classes and (strange := [name for name in faults if name not in classes]):
-        raise UsageError(f"params.yaml: inspect.faults: {unknown('class', strange[0], classes)}")
+        raise UsageError(f"params.yaml: inspect.faults: unknown class {strange[0]!r}. Known: {', '.join(classes)}.")
     return faults
 
 

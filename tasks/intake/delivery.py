@@ -178,6 +178,11 @@ class Delivery:
                 raise OSError(f"only {len(content):,} of its {size:,} bytes came")
         return content
 
+    def read(self, name: str) -> bytes:
+        """Return the bytes of a file that was checked before, or raise `ReadError`."""
+        with self._reading(name):
+            return self.files[name].read_bytes()
+
     def content(self, name: str) -> bytes:
         """Return a photo's bytes. `PhotoError` says that the file is of no use, and `ReadError` that reading failed."""
         if name in self._outside:

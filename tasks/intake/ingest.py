@@ -1,6 +1,5 @@
 """Validates a delivery, copies it in and versions it."""
 
-import io
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -8,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from pydantic import BaseModel, Field
 
-from tasks.errors import DataError, ServiceError, UsageError, unknown
+from tasks.errors import DataError, UsageError, unknown
 from tasks.family import Family
-from tasks.intake.data_set import current_samples, files_of, publish
+from tasks.intake.data_set import current_samples, damaged, publish
 from tasks.intake.delivery import SPLIT_NAMES, Delivery
 from tasks.intake.drift import drift_from_champion
+from tasks.intake.files import files_of, label_archive_name, pack_labels
 from tasks.intake.groups import assign_groups, count_moved, regroup
 from tasks.intake.proposals import mark_model_labelled
 from tasks.intake.report import DeliveryReport
@@ -40,6 +39,8 @@ class Ingested(BaseModel):
     unchanged: int = 0
     moved: int = 0
     """Known photos that changed split, because their group was merged with one nearer to training."""
+    restored: int = 0
+    """Known photos whose file was lost or damaged."""
     splits: dict[str, int] = Field(default_factory=dict)
     """The family's samples now."""
     data_version: str | None = None
@@ -88,6 +89,7 @@ def _corrected(known: Sample, copies: Sequence[Sample]) -> Sample:
         confirmed=delivered.confirmed or (known.confirmed and known.teaching == delivered.teaching),
         label=delivered.label,
         boxes=delivered.boxes,
+        ignored=delivered.ignored,
         **{
             name: getattr(delivered, name)
             for name in ("clean_source", "clean_sha256", "shift_x", "shift_y", "fingerprint")
@@ -150,27 +152,8 @@ def _split_notes(before: Sequence[Sample], delivered: Sequence[Sample], after: S
     return notes
 
 
-def _read_again(delivery: Delivery, name: str) -> bytes:
-    try:
-        return delivery.files[name].read_bytes()
-    except OSError as error:
-        raise ServiceError(
-            f"{delivery.files[name]} can no longer be read ({error.strerror}). Nothing was ingested. "
-            "Check the card or disk, and run this again."
-        ) from error
-
-
-def _label_archive(delivery: Delivery) -> bytes:
-    """The label files as they came, for an auditor. The same files always give the same bytes."""
-    content = io.BytesIO()
-    with ZipFile(content, "w") as archive:
-        for name in sorted(delivery.label_files):
-            archive.writestr(ZipInfo(name), _read_again(delivery, name), ZIP_DEFLATED)
-    return content.getvalue()
-
-
 def _checked_content(delivery: Delivery, name: str, sha256: str) -> bytes:
-    content = _read_again(delivery, name)
+    content = delivery.read(name)
     if digest(content) != sha256:
         raise DataError(f"{delivery.files[name]} changed while it was being ingested. Let the copy finish first.")
     return content
@@ -189,8 +172,8 @@ def _additions(
 def _label_addition(delivery: Delivery, batch: str) -> dict[str, Callable[[], bytes]]:
     if not delivery.label_files:
         return {}
-    labels = _label_archive(delivery)
-    return {f"batches/{batch}/labels-{digest(labels)[:24]}.zip": lambda: labels}
+    archive = pack_labels({name: delivery.read(name) for name in delivery.label_files})
+    return {label_archive_name(batch, archive): lambda: archive}
 
 
 def _as_delivered(
@@ -251,11 +234,16 @@ def ingest(
         relabelled = sum(old != now for old, now in zip(before, corrected, strict=True))
         unchanged = len({sample.sha256 for sample in delivered}) - added - relabelled
         moved = count_moved(before, after)
-        if after == before:
+        photos = files_of(after)
+        additions = _additions(checked.delivery, delivered, photos)
+        stored = {name: photos[name] for name in additions.keys() & files_of(before).keys()}
+        restored = len(damaged(workspace.data(family.name), stored))
+        if after == before and not restored:
             return Ingested(report=report, unchanged=unchanged)
 
         report.drift = drift_from_champion(workspace, family, new)
-        additions = _additions(checked.delivery, delivered, files_of(after)) | _label_addition(checked.delivery, batch)
+        additions |= _label_addition(checked.delivery, batch)
+        extras = "".join(f", {number} {what}" for what, number in (("moved", moved), ("restored", restored)) if number)
         change = publish(
             workspace,
             family.name,
@@ -263,7 +251,7 @@ def ingest(
             after,
             additions,
             action="ingest",
-            summary=f"ingest {batch}, {added} new and {relabelled} changed" + (f", {moved} moved" if moved else ""),
+            summary=f"ingest {batch}, {added} new and {relabelled} changed{extras}",
             batch=batch,
             changed=added + relabelled,
             report=workspace.store.put(report.in_brief().model_dump_json().encode()),
@@ -275,6 +263,7 @@ def ingest(
         relabelled=relabelled,
         unchanged=unchanged,
         moved=moved,
+        restored=restored,
         splits=change.counts,
         data_version=change.data_version,
     )

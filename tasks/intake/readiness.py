@@ -8,6 +8,7 @@ from tasks.errors import DataError
 from tasks.family import Family
 from tasks.intake.data_set import current_samples, publish, samples_of
 from tasks.intake.files import files_of, is_label_archive
+from tasks.intake.groups import count_moved, regroup
 from tasks.intake.ingest import ingest
 from tasks.intake.manifest import MANIFEST, POSITIONS
 from tasks.intake.splits import carve_validation
@@ -53,8 +54,19 @@ def _take_in_strays(workspace: Workspace, family: Family) -> None:
         raise DataError(f"{delivery} was refused: {refusal}. `linewarden validate` says more. The data is as it was.")
 
 
+def _regroup(workspace: Workspace, family: Family) -> None:
+    """A withdrawal changes which photos form a scene, so groups may have to merge without any new photo."""
+    before = current_samples(workspace, family.name)
+    after = regroup(before)
+    if after != before:
+        summary = f"merge groups that show one asset, {count_moved(before, after)} moved"
+        publish(workspace, family.name, before, after, {}, action="split", summary=summary)
+        say(f"{family.name}: {summary}.")
+
+
 def version_data(workspace: Workspace, family: Family, seed: int) -> None:
     _take_in_strays(workspace, family)
+    _regroup(workspace, family)
     data = _standing(workspace, family)
     if not data.counts["val"]:
         before = samples_of(workspace, data)

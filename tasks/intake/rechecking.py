@@ -77,7 +77,7 @@ def _mended(stored: Sample, reading: Reading, faults: dict[str, str], suspected:
     known = {box.label for box in stored.boxes}
     if faults or not stored.boxes or not known.issuperset(box.label for box in reading.sample.boxes):
         return stored
-    return replace(stored, boxes=reading.sample.boxes)
+    return replace(stored, boxes=reading.sample.boxes, ignored=reading.sample.ignored)
 
 
 def _recheck_ingest(
@@ -113,16 +113,18 @@ def _recheck_ingest(
 
 
 def _recheck_family(workspace: Workspace, family: Family, history: FamilyHistory) -> None:
+    from tasks.intake.groups import count_moved, regroup
+
     before = samples_of(workspace, history.data[-1].record)
     current = {sample.sha256: sample for sample in before}
     for entry in unchecked_entries(history):
         if entry.record.action == "ingest":
             current |= _recheck_ingest(workspace, family, history, entry, current)
-    after = list(current.values())
+    after = regroup(list(current.values()))
     pairs = list(zip(before, after, strict=True))
     withdrawn = tuple(new.sha256 for old, new in pairs if new.withdrawn != old.withdrawn)
     relabelled = sum(new.teaching != old.teaching for old, new in pairs)
-    moved = sum(new.split != old.split for old, new in pairs)
+    moved = count_moved(before, after)
     summary = f"{REASON}, {len(withdrawn)} withdrawn, {relabelled} relabelled and {moved} moved to another split"
     publish(
         workspace,

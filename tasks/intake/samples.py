@@ -1,5 +1,7 @@
 """A sample: one photo, or one pair, with its labels."""
 
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -98,7 +100,7 @@ class Sample:
         """The photo, or by its digest the clean partner, from the data folder or, before ingest, from the delivery."""
         sha256 = sha256 or self.sha256
         source = self.source if sha256 == self.sha256 else self.clean_source
-        path = folder / (self.files[sha256] if self.batch else source)
+        path = folder / (self.files[sha256] if self.batch else _as_on_disk(source))
         if not path.is_file() or digest(content := path.read_bytes()) != sha256:
             raise DataError(
                 f"{path} ({source}) is missing, or changed after it was checked. `dvc checkout` restores it."
@@ -107,6 +109,11 @@ class Sample:
             return decode(content)
         except PhotoError as error:
             raise DataError(f"{path} ({source}): {error}") from error
+
+
+def _as_on_disk(source: str) -> str:
+    """A delivery's paths spell out the bytes that are not UTF-8."""
+    return os.fsdecode(re.sub(rb"\\x([89a-f][0-9a-f])", lambda found: bytes([int(found[1], 16)]), source.encode()))
 
 
 def stored_name(batch: str, sha256: str, source: str) -> str:

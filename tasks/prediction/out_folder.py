@@ -1,6 +1,5 @@
 """The folder that `--out` names: what lies where in it, and how files enter it whole."""
 
-import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,11 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tasks.errors import ServiceError
-from tasks.store import aside
+from tasks.store import NO_ROOM, aside
 
 CLEANED = "cleaned"
 PROGRESS = ".progress"
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def remove_cleaned(out: Path, name: str) -> None:

@@ -24,7 +24,8 @@ def _find_run(client: MlflowClient, family: str, named: str) -> Run | None:
     try:
         return client.get_run(named)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        # A server with logins does not tell a missing run from a forbidden one.
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
             raise
     if not (experiment := client.get_experiment_by_name(family)):
         return None

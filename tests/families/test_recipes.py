@@ -53,7 +53,7 @@ def test_untrained_models_are_registered_and_fail_their_gates(site):
     models = site.first.value["models"]
     assert [(model["family"], model["passed"]) for model in models] == [(family, False) for family in COUNTS]
     assert all(gate["passed"] for model in models for gate in model["gates"] if gate["name"] in ("repeats", "leakage"))
-    assert json.loads(site.shell("dvc", "status", "--json").stdout) == {}
+    assert json.loads(site.shell("dvc", "status", "--json").stdout) == {"plan": ["always changed"]}
 
 
 def test_mlflow_has_the_curves_and_plots(site):

@@ -23,7 +23,10 @@ def latitudes(folder):
 
 
 def located(tmp_path):
-    return [save(tmp_path / f"{north}/red/a.jpg", scene(north, (24, 24)), exif=exif(position=(north, 116))) for north in (40, 41)]
+    return [
+        save(tmp_path / f"{north}/red/a.jpg", scene(north, (24, 24)), exif=exif(position=(north, 116)))
+        for north in (40, 41)
+    ]
 
 
 def test_erasing_leaves_no_position_in_the_workspace_or_a_later_backup(prefect, ingested, tmp_path):
