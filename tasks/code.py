@@ -3,6 +3,7 @@
 import inspect
 import os
 import platform
+import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
@@ -15,12 +16,14 @@ from tasks.store import digest, value_digest
 
 TASKS = Path(__file__).parent
 DECODER = TASKS / "intake" / "photos.py"
+HANDLING = ("intake/photos.py", "intake/samples.py", "stages/running.py", "scoring.py")
 NUMERICAL = ("torch", "torchvision", "timm", "safetensors", "numpy", "pillow")
 LIBRARIES = ("linewarden", *NUMERICAL, "scipy", "prefect", "dvc", "great-expectations", "optuna", "mlflow")
 
 
 def _sources(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.py"))
+    """Subfolders count too, or code that moved into one would change without a new digest."""
+    return sorted(folder.rglob("*.py"))
 
 
 def _digest(files: Iterable[Path]) -> str:
@@ -34,7 +37,7 @@ def libraries() -> dict[str, str]:
 
 
 def shared_sources() -> list[Path]:
-    return _sources(Path(models.__file__).parent)
+    return sorted(Path(models.__file__).parent.glob("*.py"))
 
 
 def package_of(reference: str) -> Path:
@@ -52,8 +55,10 @@ def training_digest(family: Family) -> str:
 @cache
 def handling_digest(family: Family) -> str:
     """Of the code that turns photos into packs, and answers into scores."""
-    own = Path(inspect.getfile(type(family)))
-    parts = [*sorted(own.parent.glob(f"{own.stem}*.py")), DECODER, TASKS / "stages/running.py", TASKS / "scoring.py"]
+    module = sys.modules[type(family).__module__]
+    own = Path(inspect.getfile(module))
+    # A family that is a lone module may lie among all other installed packages.
+    parts = [*(_sources(own.parent) if module.__package__ else [own]), *(TASKS / name for name in HANDLING)]
     return value_digest([_digest(parts), training_digest(family)])
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import socket
 import sys
@@ -10,6 +11,7 @@ from models.packs import Pack
 from tasks.upkeep.founding import COPIED
 from tasks.workspace import SHIPPED
 from tests.drawing import patches, save, write
+from tests.releases import ROOT
 from tests.sites import ENGINEER, REVIEWER, Site
 
 
@@ -236,3 +238,13 @@ def test_a_folder_whose_name_is_not_utf8_is_evaluated(trained, tmp_path):
     photos = patches(tmp_path / "photos", 1, seed=1)
     (photos / "red/0.png").rename(write(photos / "red/\udcb2/0.png", b""))
     assert trained("evaluate", "tiny", photos, "--version", 1)["samples"] == 2
+
+
+def test_code_in_a_subfolder_is_part_of_the_digest(nowhere, tmp_path):
+    plugin = shutil.copytree(ROOT / "tests/plugin", tmp_path / "plugin")
+    script = "import tiny.family; from tasks.code import training_digest; print(training_digest(tiny.family.Tiny()))"
+    digests = set()
+    for width in (8, 16):
+        write(plugin / "tiny/model/layers/sizes.py", f"WIDTH = {width}")
+        digests.add(nowhere.shell(sys.executable, "-c", script, PYTHONPATH=f"{ROOT}:{plugin}").stdout)
+    assert len(digests) == 2
