@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
+# Two processes, each on one core.
+PYTEST := PATH="$(BIN):$$PATH" OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-team lint check-wheel benchmark
+.PHONY: install demo test test-slow test-team lint check-wheel benchmark
 
 install: $(READY)
 
@@ -15,7 +17,10 @@ demo: $(READY)
 	"$(BIN)/linewarden" demo demo
 
 test: $(READY)
-	PATH="$(BIN):$$PATH" "$(BIN)/pytest"
+	$(PYTEST) -m "not servers and not slow" --timeout 300
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 test-team: $(READY)
 	PATH="$(BIN):$$PATH" bash .ci/servers pytest -m servers

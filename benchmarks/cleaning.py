@@ -6,7 +6,7 @@ from models.insulator.predictor import InsulatorPredictor
 from models.packs import Pack
 from models.raindrop import config, modern
 from models.raindrop.predictor import RaindropPredictor
-from tasks.survey.pairs import with_drops
+from tasks.families.raindrop.synthetic import with_drops
 
 parser = options(__doc__)
 parser.add_argument("--steps", type=int, default=config.Modern().steps // 5)

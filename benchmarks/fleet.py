@@ -4,23 +4,24 @@ import time
 
 from harness import ingested, options, save
 
+from tasks.inference.loading import version_files
+from tasks.inference.shards import PhotoFile
+from tasks.inspection.champions import Champion
 from tasks.inspection.flight import inspect_shard
-from tasks.prediction.live import live_files
-from tasks.prediction.shards import Shot
-from tasks.promotion.history import History
+from tasks.ledger.history import History
+from tasks.settings.models import model_named
 
 PHOTOS = 12
 arguments = options(__doc__).parse_args()
 content, models, files = (arguments.data / "cameras/DJI_0018.JPG").read_bytes(), {}, {}
-for family, data in (("tower", "tower-tilt"), ("raindrop", "raindrop"), ("insulator", "cplid")):
+for family, data in (("raindrop", "raindrop"), ("insulator", "cplid"), ("tower", "tower-tilt")):
     site = ingested(arguments, data)
     version = list(History.of(site)[family].versions.values())[-1]
-    models[family], files = version.model, files | live_files(site.store, version)
+    models[family] = Champion(model_named(family), version.record, ["defect"] * (family == "insulator"))
+    files |= version_files(site.store, version)
 
-shots, start = [Shot(f"{number}.jpg", content, []) for number in range(PHOTOS)], time.perf_counter()
-results = inspect_shard(
-    models, ["defect"], "fleet", shots, [shot.name for shot in shots], files, arguments.work / "fleet"
-)
+files, start = [PhotoFile(f"{number}.jpg", content, []) for number in range(PHOTOS)], time.perf_counter()
+results = inspect_shard(models, "fleet", files, [file.name for file in files], files, arguments.work / "fleet")
 seconds = (time.perf_counter() - start) / PHOTOS
 outcomes = {family: found.outcome for family, found in results[0].families.items()}
 save(

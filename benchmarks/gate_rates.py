@@ -9,11 +9,11 @@ import numpy as np
 from harness import options, save
 from scipy.optimize import brentq
 
+from tasks.core.workspace import SHIPPED
+from tasks.evaluation.bootstrap import compare
+from tasks.evaluation.scoring import Row
 from tasks.families import family_named
-from tasks.promotion.bootstrap import compare
-from tasks.scoring import Row
 from tasks.settings.policy import load_policy
-from tasks.workspace import SHIPPED
 
 SHARED = 0.7
 """The correlation of two models' errors."""

@@ -15,12 +15,13 @@ from typing import Any
 
 from models.packs import Pack
 from models.run import Run
-from tasks.families.insulator_scores import metric, score_photo
+from tasks.core.workspace import Workspace
+from tasks.datasets.readiness import version_data
+from tasks.domain.samples import Box
+from tasks.families.insulator.scores import metric, score_photo
 from tasks.family import Family
-from tasks.intake.readiness import version_data
-from tasks.intake.samples import Box
-from tasks.stages.running import prepare
-from tasks.workspace import Workspace
+from tasks.operations.opening import open_workspace
+from tasks.training.stages import prepare
 
 RESULTS = Path(__file__).with_name("results")
 SETS = {
@@ -78,7 +79,7 @@ def ingested(arguments: argparse.Namespace, data: str) -> Workspace:
             (root / "params.yaml").write_text("intake: {labels: {puntoLinea: hot, puntoSub: hot}}\n")
         for delivery in [[source / split, "--split", split] for split in splits] or [[source]]:
             linewarden("-C", root, "ingest", family, *delivery)
-    return Workspace.open(root)
+    return open_workspace(root)
 
 
 def packed(site: Workspace, family: Family) -> dict[str, Path]:

@@ -11,7 +11,7 @@ from models.run import Run
 from models.tower import anogan, config, paper
 from models.tower.networks import Extractor
 from models.training import seed
-from tasks.families.tower_digits import read_idx
+from tasks.families.tower.digits import read_idx
 
 # Checked on the last 10,000 training digits.
 GAN, ENCODER = config.Gan(steps=1000, rate=1e-3, batch=32), config.Encoder(steps=1500)

@@ -10,7 +10,7 @@ import numpy as np
 from harness import SETS, ingested, linewarden, options, save, timed
 from PIL import Image
 
-from tasks.promotion.history import History
+from tasks.ledger.history import History
 
 FOLDERS = {
     "tower-tilt": ("test/*/*/*.jpg", (100, 5000)),
@@ -39,7 +39,7 @@ for data, (pattern, counts) in FOLDERS.items():
     # Speed depends on the network and not on how long it learnt.
     short = "--recipe", "modern", "--set", f"{family}.modern.steps=150"
     number = linewarden("-C", site.root, "retrain", family, *short, accept=(0, 4)).value["models"][0]["version"]
-    model = site.store.model(History.of(site)[family].version(number).model.model_sha256)
+    model = site.store.model(History.of(site)[family].version(number).record.model_sha256)
     for count in counts:
         shutil.rmtree(work, ignore_errors=True)
         (work / "photos").mkdir(parents=True)

@@ -11,8 +11,8 @@ import numpy as np
 from harness import SETS, ingested, linewarden, options, save
 from PIL import Image
 
+from tasks.datasets.versions import current_samples
 from tasks.families import family_named
-from tasks.intake.data_set import current_samples
 
 arguments = options(__doc__).parse_args()
 work = arguments.work / "retrain-memory"
@@ -24,7 +24,7 @@ def deliver_copies(site, family, folder, times):
     everything, random = len(current_samples(site, family)), np.random.default_rng(0)
     for number in range(everything * times):
         sample = samples[number % len(samples)]
-        places = ["rain", "clean"] if sample.clean_sha256 else [f"{sample.label or 'photos'}/copy-{number // 20}"]
+        places = ["rain", "clean"] if sample.partner else [f"{sample.label or 'photos'}/copy-{number // 20}"]
         shift, gains = random.random(2), random.uniform(0.8, 1, 3)
         for place, sha256 in zip(places, sample.files, strict=True):
             pixels = sample.photo(site.data(family), sha256).pixels

@@ -10,9 +10,9 @@ import tutorial_training
 from harness import ingested, options, packed, save
 
 from models.run import Run
+from tasks.datasets.versions import current_samples
 from tasks.families import family_named
-from tasks.intake.data_set import current_samples
-from tasks.intake.manifest import in_split
+from tasks.formats.manifest import in_split
 
 WARM_UP = 3
 RECIPES = {

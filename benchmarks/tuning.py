@@ -13,9 +13,9 @@ from models.tower.predictor import TowerPredictor
 from models.tower.threshold import separation
 from tasks.families import family_named
 from tasks.settings.params import stage_config
-from tasks.stages import running
-from tasks.stages.plan import recipe_stages, refresh_generated, tuned_stages
-from tasks.tuning.study import TRIAL_SHARE, tune, tuning_record
+from tasks.settings.plan import recipe_stages, refresh_generated, tuned_stages
+from tasks.training import stages
+from tasks.training.tuning.study import TRIAL_SHARE, tune, tuning_record
 
 parser = options(__doc__)
 parser.add_argument("--trials", type=int, default=12)
@@ -28,10 +28,10 @@ def ours():
     """With the stages that all trials share, which run at their full length."""
     (site.state / "optuna.db").unlink(missing_ok=True)
     refresh_generated(site, {"tower": {"trials": arguments.trials, "recipes": "paper"}})
-    running.run_stage(site, "plan")
+    stages.run_stage(site, "plan")
     for stage in recipe_stages(tower, "paper"):
         if stage.name != "prepare" and stage not in tuned_stages(tower, "paper"):
-            running.run_stage(site, f"{stage.name}@tower")
+            stages.run_stage(site, f"{stage.name}@tower")
     tune(site, tower, "paper")
     record = tuning_record(site, tower, "paper", "cpu")
     best = max(trial.score or 0 for trial in record.trials)

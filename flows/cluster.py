@@ -4,11 +4,14 @@ import logging
 import os
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, chdir
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+
+from tasks.families import family_named
+from tasks.settings.code import handling_digest
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 # Left alone, Ray tries a wrong address for a quarter of an hour.
@@ -21,38 +24,59 @@ from prefect.cache_policies import NO_CACHE
 from prefect_ray.context import remote_options
 from prefect_ray.task_runners import RayTaskRunner
 
-from tasks.errands import Errand, Files, Result, Runner, code_of, read_files, run_away, write_files
-from tasks.errors import ServiceError
-from tasks.progress import say
+from tasks.core.errors import ServiceError
+from tasks.core.jobs import Files, Job, Result, Runner, read_files, write_files
+from tasks.core.progress import say
 
 MOST_CORES = 4
 """Of one errand. More cores do more as further errands."""
-DEATHS = 5
+NODE_FAILURES = 5
 
 
-class Parcel:
+def code_of(job: Job[Any]) -> list[str]:
+    """Return the digests of the code that a job runs."""
+    return [handling_digest(family_named(name)) for name in job.families]
+
+
+def run_on_node(job: Job[Result], inputs: Mapping[str, Files], code: list[str]) -> tuple[Result, Files]:
+    """Run a job on a node, in a temporary folder. Return its result and the files that it wrote."""
+    if code_of(job) != code:
+        raise ServiceError("A Ray node has other versions of Linewarden or its libraries. Install the same on all.")
+    with tempfile.TemporaryDirectory() as scratch:
+        places = {name: Path(scratch, str(number)) for number, name in enumerate(job.inputs)}
+        for name, files in inputs.items():
+            write_files(places[name], files)
+        out = Path(scratch, "out")
+        return job.work(places, out), read_files(out)
+
+
+class Payload:
     """An errand with its files. A plain class, so that Prefect does not walk through it."""
 
-    def __init__(self, errand: Errand[Any], inputs: dict[str, Any]) -> None:
-        self.errand, self.inputs, self.code = errand, inputs, code_of(errand)
+    def __init__(self, job: Job[Any], inputs: dict[str, Any]) -> None:
+        self.job = job
+        self.inputs = inputs
+        self.code = code_of(job)
 
 
-@task(name="errand", cache_policy=NO_CACHE, persist_result=False)
-def deliver(parcel: Parcel) -> Any:
-    inputs = {name: ray.get(stored) for name, stored in parcel.inputs.items()}
-    return Returned(*run_away(parcel.errand, inputs, parcel.code))
+@task(name="job", cache_policy=NO_CACHE, persist_result=False)
+def run_job(payload: Payload) -> Any:
+    inputs = {name: ray.get(stored) for name, stored in payload.inputs.items()}
+    return JobOutput(*run_on_node(payload.job, inputs, payload.code))
 
 
-class Returned:
+class JobOutput:
     def __init__(self, result: Any, files: Files) -> None:
-        self.result, self.files = result, files
+        self.result = result
+        self.files = files
 
 
 class Cluster(Runner):
     """It connects when the first errand comes, so a retrain with no trials to run needs no cluster."""
 
     def __init__(self, address: str) -> None:
-        self._address, self._open = address, ExitStack()
+        self._address = address
+        self._open = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -76,12 +100,16 @@ class Cluster(Runner):
         """What one errand takes, which is a GPU if the cluster has any; and how many such there are."""
         assert self._tasks
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        if gpus := int(sum(node.get("GPU", 0) for node in nodes)):
+        counts = [int(node["CPU"]) for node in nodes if node.get("CPU")]
+        gpus = int(sum(node.get("GPU", 0) for node in nodes))
+        if gpus:
             cores = min(node.get("CPU", 0) // node["GPU"] for node in nodes if node.get("GPU"))
-            share, places = {"num_gpus": 1, "num_cpus": int(min(cores, MOST_CORES))}, gpus
-        elif counts := [int(node["CPU"]) for node in nodes if node.get("CPU")]:
+            share = {"num_gpus": 1, "num_cpus": int(min(cores, MOST_CORES))}
+            places = gpus
+        elif counts:
             cores = min(*counts, MOST_CORES)
-            share, places = {"num_cpus": cores}, sum(count // cores for count in counts)
+            share = {"num_cpus": cores}
+            places = sum(count // cores for count in counts)
         else:
             raise ServiceError("The Ray cluster has no node with a core or a GPU.")
         say(f"Ray runs {places} at once, on {'GPUs' if gpus else 'CPUs'}.")
@@ -91,15 +119,15 @@ class Cluster(Runner):
     def width(self) -> int:  # type: ignore[override]
         return self._share[1]
 
-    def run(self, errands: Iterable[Errand[Result]]) -> Iterator[Result]:
+    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
         stored: dict[Path, Any] = {}
         begun: deque[tuple[Path, Any]] = deque()
-        for errand in errands:
+        for job in jobs:
             # `max_calls` keeps a GPU's worker, with its loaded model, for the next errand.
-            with remote_options(**self._share[0], max_retries=DEATHS, max_calls=0):
-                stored |= {path: ray.put(read_files(path)) for path in set(errand.inputs.values()) - stored.keys()}
-                parcel = Parcel(errand, {name: stored[path] for name, path in errand.inputs.items()})
-                begun.append((errand.out, self._tasks.submit(deliver, {"parcel": parcel})))
+            with remote_options(**self._share[0], max_retries=NODE_FAILURES, max_calls=0):
+                stored |= {path: ray.put(read_files(path)) for path in set(job.inputs.values()) - stored.keys()}
+                payload = Payload(job, {name: stored[path] for name, path in job.inputs.items()})
+                begun.append((job.out, self._tasks.submit(run_job, {"payload": payload})))
             if len(begun) >= 2 * self.width:
                 yield _received(*begun.popleft())
         while begun:

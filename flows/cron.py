@@ -13,7 +13,7 @@ import sys
 import tempfile
 from datetime import datetime
 
-from tasks.errors import ServiceError, UsageError
+from tasks.core.errors import ServiceError, UsageError
 
 RUNS_SHOWN = 3
 

@@ -9,15 +9,15 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from flows.cron import next_runs
+from flows.runners import job_runner, ray_address
 from flows.server import API_URL, prefect_server
-from flows.spreading import errand_runner, ray_address
-from tasks.errors import ServiceError, UsageError
-from tasks.progress import busy, say
-from tasks.workspace import Workspace
+from tasks.core.errors import ServiceError, UsageError
+from tasks.core.progress import busy, say
+from tasks.core.workspace import Workspace
 
 if TYPE_CHECKING:
-    from tasks.promotion.records import Scheduling
-    from tasks.retraining import Retrained
+    from tasks.ledger.records import Scheduling
+    from tasks.promotion.candidates import Retrained
     from tasks.settings.params import Flags
 
 Result = TypeVar("Result")
@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 
 @contextmanager
 def _prefect(workspace: Workspace) -> Iterator[None]:
-    with prefect_server(workspace.state / "prefect", shared=workspace.team.prefect if workspace.team else None):
+    with prefect_server(workspace.state / "prefect", shared=workspace.backend.services.prefect):
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
@@ -41,14 +41,15 @@ def _require_server() -> None:
     from prefect.client.orchestration import get_client
 
     with get_client(sync_client=True) as client:
-        if fault := client.api_healthcheck():
+        fault = client.api_healthcheck()
+        if fault:
             raise ServiceError(f"The Prefect server at {os.environ[API_URL]} does not answer: {fault}")
 
 
 def run_retrain(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "Retrained":
-    from tasks.retraining import families_to_retrain
+    from tasks.training.preparation import models_to_retrain
 
-    families = families_to_retrain(workspace, names, flags)
+    families = models_to_retrain(workspace, names, flags)
     say(f"Starting the retrain of {', '.join(families)}.")
     with workspace.working(), _prefect(workspace):
         with busy("Starting Prefect"):
@@ -58,7 +59,7 @@ def run_retrain(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "
         return retrain(workspace.root, workspace.actor, families, dict(flags))
 
 
-def spread(workspace: Workspace, name: str, job: Callable[..., Result]) -> Result:
+def run_with_jobs(workspace: Workspace, name: str, job: Callable[..., Result]) -> Result:
     """Call a job that takes a `runner`. Only a job that goes to Ray is a flow, and pays for Prefect."""
     if not ray_address():
         return job()
@@ -66,7 +67,7 @@ def spread(workspace: Workspace, name: str, job: Callable[..., Result]) -> Resul
         from prefect import flow
 
         def on_ray() -> Result:
-            with errand_runner() as runner:
+            with job_runner() as runner:
                 return job(runner=runner)
 
         _require_server()
@@ -75,8 +76,8 @@ def spread(workspace: Workspace, name: str, job: Callable[..., Result]) -> Resul
 
 def change_schedule(workspace: Workspace, schedule: "Scheduling", notify: str | None) -> list[datetime]:
     """Check a schedule, record it, and return the next times of its cron. A refused one changes nothing."""
-    from tasks.unattended.outbox import skip_old_reports
-    from tasks.unattended.schedule import notice_target, set_schedule, timezone_named
+    from tasks.operations.scheduling.outbox import skip_old_reports
+    from tasks.operations.scheduling.schedule import notice_target, set_schedule, timezone_named
 
     schedule = schedule.model_copy(update={"timezone": timezone_named(schedule.timezone)})
     times = next_runs(schedule.cron, schedule.timezone) if schedule.cron else []
@@ -89,8 +90,8 @@ def change_schedule(workspace: Workspace, schedule: "Scheduling", notify: str | 
 def send_test_notice(workspace: Workspace) -> None:
     """Send a test notice, and then all that wait. Raises `ServiceError` if any of them was not accepted."""
     from flows.notify import send
-    from tasks.unattended.outbox import send_waiting
-    from tasks.unattended.schedule import Notice, notice_target
+    from tasks.operations.scheduling.outbox import send_waiting
+    from tasks.operations.scheduling.schedule import Notice, notice_target
 
     target = notice_target(workspace)
     if not target:
@@ -104,9 +105,10 @@ def send_test_notice(workspace: Workspace) -> None:
 
 def run_schedule(workspace: Workspace, port: int, announce: Callable[[str], None]) -> None:
     """Until Ctrl-C or SIGTERM."""
-    from tasks.unattended.schedule import standing_schedule
+    from tasks.operations.scheduling.schedule import current_schedule
 
-    if not (schedule := standing_schedule(workspace)):
+    schedule = current_schedule(workspace)
+    if not schedule:
         raise UsageError("There is no schedule. Set one with `linewarden schedule set`.")
     if schedule.record.cron:
         try:
@@ -120,7 +122,7 @@ def run_schedule(workspace: Workspace, port: int, announce: Callable[[str], None
     # In an empty folder, or Prefect would import a user's own `flows.py` or `tasks.py` instead of ours.
     with (
         serving,
-        prefect_server(workspace.state / "prefect", port, workspace.team.prefect if workspace.team else None),
+        prefect_server(workspace.state / "prefect", port, workspace.backend.services.prefect),
         tempfile.TemporaryDirectory() as empty,
         chdir(empty),
     ):

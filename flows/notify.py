@@ -5,12 +5,12 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from tasks.errors import LinewardenError, ServiceError
-from tasks.progress import say
-from tasks.unattended import outbox
-from tasks.unattended.schedule import Notice, notice_target
-from tasks.unattended.webhooks import failure_code, plain_text, send_to_address
-from tasks.workspace import Workspace
+from tasks.core.errors import LinewardenError, ServiceError
+from tasks.core.progress import say
+from tasks.core.workspace import Workspace
+from tasks.operations.scheduling import outbox
+from tasks.operations.scheduling.schedule import Notice, notice_target
+from tasks.operations.scheduling.webhooks import failure_code, plain_text, send_to_address
 
 
 def _send_to_block(name: str, notice: Notice) -> None:

@@ -8,67 +8,69 @@ from prefect.artifacts import create_table_artifact
 from prefect.runtime import flow_run
 
 from flows import steps
-from flows.spreading import errand_runner
-from tasks.errands import Runner
-from tasks.errors import LinewardenError
-from tasks.families import family_named
-from tasks.family import Family
-from tasks.retraining import Candidate, Failure, Retrained, candidate
-from tasks.stages.plan import params_of, recipe_stages, tuned_stages
-from tasks.stages.running import StageRun
-from tasks.stages.unchanged import given, remember, standing_outcome
-from tasks.workspace import Workspace
+from flows.runners import job_runner
+from tasks.core.errors import LinewardenError
+from tasks.core.jobs import Runner
+from tasks.core.workspace import Workspace
+from tasks.operations.opening import workspace_at
+from tasks.promotion.candidates import Candidate, Failure, Retrained, candidate
+from tasks.settings.models import Model, model_named
+from tasks.settings.plan import params_of, recipe_stages, tuned_stages
+from tasks.training.stages import StageRun
+from tasks.training.unchanged import cached_result, inputs_digest, remember
 
 
-def train_family(
-    workspace: Workspace, family: Family, uncommitted: list[str], runner: Runner
+def train_model(
+    workspace: Workspace, model: Model, uncommitted: list[str], runner: Runner
 ) -> tuple[int, bool, list[StageRun]]:
     """The version, whether it is new, and its stages."""
-    if standing := standing_outcome(workspace, family):
-        return standing[0], False, standing[1]
-    params = params_of(workspace, family)
-    steps.version_data(workspace, family, params.general.seed)
-    steps.check_data(workspace, family)
+    cached = cached_result(workspace, model)
+    if cached:
+        return cached[0], False, cached[1]
+    params = params_of(workspace, model)
+    steps.version_data(workspace, model, params.general.seed)
+    steps.check_data(workspace, model)
     steps.update_plan(workspace)
 
     runs: dict[str, StageRun] = {}
     trained = []
-    for recipe in params.recipes(family):
-        tuned = tuned_stages(family, recipe)
-        for stage in recipe_stages(family, recipe):
+    for recipe in params.recipes(model):
+        tuned = tuned_stages(model, recipe)
+        for stage in recipe_stages(model, recipe):
             if stage not in tuned and stage.name not in runs:
-                runs[stage.name] = steps.update_stage(workspace, family, stage.name)
-        steps.tune(workspace, family, recipe, runner)
+                runs[stage.name] = steps.update_stage(workspace, model, stage.name)
+        steps.tune(workspace, model, recipe, runner)
         steps.update_plan(workspace)
         for stage in tuned:
-            runs[stage.name] = steps.update_stage(workspace, family, stage.name)
-        trained.append(steps.validate_recipe(workspace, family, recipe))
+            runs[stage.name] = steps.update_stage(workspace, model, stage.name)
+        trained.append(steps.validate_recipe(workspace, model, recipe))
 
-    number, new = steps.register(workspace, family, trained, list(runs.values()), str(flow_run.id), uncommitted)
+    number, new = steps.register(workspace, model, trained, list(runs.values()), str(flow_run.id), uncommitted)
     return number, new, list(runs.values())
 
 
-def retrain_family(workspace: Workspace, family: Family, uncommitted: list[str], runner: Runner) -> Candidate:
-    number, new, runs = train_family(workspace, family, uncommitted, runner)
-    gated = steps.gate_if_due(workspace, family, number)
-    result = candidate(workspace, family, number, new=new, gated=gated, stages=runs)
-    create_table_artifact([gate.model_dump() for gate in result.gates], "gates", f"Gates of {family.name} {number}")
+def retrain_model(workspace: Workspace, model: Model, uncommitted: list[str], runner: Runner) -> Candidate:
+    number, new, runs = train_model(workspace, model, uncommitted, runner)
+    gated = steps.gate_if_due(workspace, model, number)
+    result = candidate(workspace, model, number, new=new, gated=gated, stages=runs)
+    create_table_artifact([gate.model_dump() for gate in result.gates], "gates", f"Gates of {model.name} {number}")
     return result
 
 
 @flow(name="retrain", persist_result=False)
 def retrain(root: Path, actor: str, families: list[str], flags: dict[str, Any]) -> Retrained:
     """One family's failure leaves the others to finish."""
-    workspace, result = Workspace(root, actor), Retrained(models=[], failures=[])
-    with workspace.working(), errand_runner() as runner:
+    workspace = workspace_at(root, actor)
+    result = Retrained(models=[], failures=[])
+    with workspace.working(), job_runner() as runner:
         uncommitted = steps.begin(workspace, families, flags)
-        seen = {name: given(workspace, family_named(name)) for name in families}
+        inputs = {name: inputs_digest(workspace, model_named(name)) for name in families}
         for name in families:
             try:
-                result.models.append(retrain_family(workspace, family_named(name), uncommitted, runner))
+                result.models.append(retrain_model(workspace, model_named(name), uncommitted, runner))
             except LinewardenError as error:
                 result.failures.append(Failure(family=name, error=str(error), status=error.status))
-        for model in result.models:
-            stages = [stage.name for stage in model.stages]
-            remember(workspace, family_named(model.family), seen[model.family], model.version, stages)
+        for done in result.models:
+            stages = [stage.name for stage in done.stages]
+            remember(workspace, model_named(done.family), inputs[done.family], done.version, stages)
     return result

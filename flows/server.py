@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tasks.errors import ServiceError
+from tasks.core.errors import ServiceError
 
 API_URL = "PREFECT_API_URL"
 
@@ -27,7 +27,8 @@ def prefect_server(home: Path, port: int | None = None, shared: str | None = Non
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "linewarden")
     os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
-    if address := os.environ.get(API_URL) or shared:
+    address = os.environ.get(API_URL) or shared
+    if address:
         os.environ[API_URL] = address
         yield
         return

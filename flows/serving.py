@@ -12,9 +12,9 @@ from prefect.types.entrypoint import EntrypointType
 
 from flows.notify import send_waiting
 from flows.unattended import report_end, runs_of, scheduled_retrain, watch_inbox
-from tasks.promotion.history import History
-from tasks.promotion.records import Scheduling
-from tasks.workspace import Workspace
+from tasks.core.workspace import Workspace
+from tasks.ledger.history import History
+from tasks.ledger.records import Scheduling
 
 RESEND_SECONDS = 30
 GATE_GRACE = timedelta(seconds=60)

@@ -7,11 +7,11 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import State
 
-from tasks import registration, retraining
-from tasks.errors import ServiceError
-from tasks.intake import readiness
-from tasks.stages import running
-from tasks.tuning import study
+from tasks.core.errors import ServiceError
+from tasks.datasets import readiness
+from tasks.promotion import candidates
+from tasks.training import preparation, registration, stages
+from tasks.training.tuning import study
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -35,12 +35,12 @@ def step(function: Callable[Parameters, Result], title: str) -> Callable[Paramet
     return cast(Callable[Parameters, Result], wrap(function))
 
 
-begin = step(retraining.begin, "commit settings")
+begin = step(preparation.begin, "commit settings")
 version_data = step(readiness.version_data, "version {family.name} data")
 check_data = step(readiness.check_data, "validate {family.name} data")
-update_plan = step(running.update_plan, "plan")
-update_stage = step(running.update_stage, "{stage}@{family.name}")
+update_plan = step(stages.update_plan, "plan")
+update_stage = step(stages.update_stage, "{stage}@{family.name}")
 tune = step(study.tune, "tune {family.name} {recipe}")
 validate_recipe = step(registration.validate_recipe, "score {family.name} {recipe}")
 register = step(registration.register, "register {family.name}")
-gate_if_due = step(retraining.gate_if_due, "gate {family.name} {number}")
+gate_if_due = step(candidates.gate_if_due, "gate {family.name} {number}")

@@ -17,12 +17,14 @@ from prefect.states import Cancelled, State
 from flows import steps
 from flows.notify import notify, send_waiting
 from flows.retrain import retrain
-from tasks.errors import ServiceError, UsageError
-from tasks.retraining import Retrained, families_to_retrain
-from tasks.unattended import inbox, outbox
-from tasks.unattended.notices import is_new_crash, remember_crash, retrain_notices
-from tasks.unattended.schedule import Notice, standing_schedule
-from tasks.workspace import Workspace
+from tasks.core.errors import ServiceError, UsageError
+from tasks.core.workspace import Workspace
+from tasks.operations.opening import open_workspace
+from tasks.operations.scheduling import inbox, outbox
+from tasks.operations.scheduling.notices import is_new_crash, remember_crash, retrain_notices
+from tasks.operations.scheduling.schedule import Notice, current_schedule
+from tasks.promotion.candidates import Retrained
+from tasks.training.preparation import models_to_retrain
 
 take_in = steps.step(inbox.take_in, "ingest {name}")
 
@@ -54,9 +56,10 @@ def _collapse_backlog() -> None:
 
 def _workspace(root: str = "", actor: str = "") -> Workspace:
     """A schedule that one host serves names its folder. A work pool's workers each name their own clone."""
-    if not (root := root or os.environ.get("LINEWARDEN_WORKSPACE", "")):
+    root = root or os.environ.get("LINEWARDEN_WORKSPACE", "")
+    if not root:
         raise UsageError("Set LINEWARDEN_WORKSPACE, where the worker runs, to its clone of the workspace.")
-    return Workspace(Workspace.open(Path(root)).root, actor)
+    return open_workspace(Path(root), actor)
 
 
 def report_end(flow: Any, run: FlowRun, state: State[Any]) -> None:
@@ -74,7 +77,7 @@ def _retrain(workspace: Workspace, families: list[str], flags: dict[str, Any] | 
     send_waiting(workspace)
     try:
         result = retrain(
-            workspace.root, workspace.actor, families_to_retrain(workspace, families, flags or {}), flags or {}
+            workspace.root, workspace.actor, models_to_retrain(workspace, families, flags or {}), flags or {}
         )
         for notice in retrain_notices(result):
             outbox.post(workspace, notice)
@@ -88,21 +91,24 @@ def requested_retrain(actor: str, families: list[str] | None = None, flags: dict
     """`flags` are the settings that `--set` takes, such as {"preset": "full"}."""
     if not actor.strip():
         raise UsageError("`actor` is empty. Give the git e-mail address of whoever asks for this retrain.")
-    if failures := _retrain(_workspace(actor=actor.strip().casefold()), families or [], flags).failures:
+    failures = _retrain(_workspace(actor=actor.strip().casefold()), families or [], flags).failures
+    if failures:
         raise ServiceError(" ".join(f"{failure.family} stopped: {failure.error}" for failure in failures))
 
 
 @flow(name="scheduled-retrain", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
 def scheduled_retrain(root: str = "") -> None:
     _collapse_backlog()
-    if schedule := standing_schedule(_workspace(root)):
+    schedule = current_schedule(_workspace(root))
+    if schedule:
         _retrain(_workspace(root, schedule.actor), [])
 
 
 @flow(name="watch-inbox", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
 def watch_inbox(root: str = "") -> None:
     _collapse_backlog()
-    if not (schedule := standing_schedule(_workspace(root))):
+    schedule = current_schedule(_workspace(root))
+    if not schedule:
         return
     workspace = _workspace(root, schedule.actor)
     for name, fingerprint in inbox.ready_deliveries(workspace, schedule.record.quiet).items():
@@ -112,7 +118,8 @@ def watch_inbox(root: str = "") -> None:
         if notice:
             notify(workspace, notice)
         inbox.remember(workspace, name, fingerprint, outcome)
-    if due := inbox.due_families(workspace, schedule.record):
+    due = inbox.due_models(workspace, schedule.record)
+    if due:
         _retrain(workspace, list(due))
         inbox.note_attempt(workspace, due)
 

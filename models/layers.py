@@ -1,6 +1,5 @@
 """Layers that more than one family uses."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -24,28 +23,11 @@ class SqueezeExcitation(nn.Module):
         return x * (2 * gate)[:, :, None, None]
 
 
-class StemPool(nn.Module):
-    """A stem's 3 x 3 max pool, after its ReLU. In bf16 on a CPU, torch's own takes a tenth of a detector's step."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad or x.is_cuda or x.dtype != torch.bfloat16:
-            return F.max_pool2d(x, 3, 2, 1)
-        # Numbers that are not negative keep their order as integers.
-        pooled = x.view(torch.int16)
-        for axis in (2, 3):
-            even, odd = (pooled[(slice(None),) * axis + (slice(start, None, 2),)] for start in (0, 1))
-            pooled = even.clone(memory_format=torch.channels_last)
-            for start in (0, 1):
-                part = pooled.narrow(axis, start, min(odd.shape[axis], pooled.shape[axis] - start))
-                torch.maximum(part, odd.narrow(axis, 0, part.shape[axis]), out=part)
-        return pooled.view(torch.bfloat16)
-
-
 def convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, stride, padding=dilation, dilation=dilation)
 
 
-def normed_convolution(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+def conv_bn_relu(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, 3, stride, padding=dilation, dilation=dilation, bias=False),
         nn.BatchNorm2d(outputs),

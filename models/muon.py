@@ -26,8 +26,8 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 class Muon(Optimizer):
     """Steps are scaled to the size of AdamW's, so the two share a learning rate."""
 
-    def __init__(self, kernels: Iterable[Tensor], rate: float, decay: float) -> None:
-        super().__init__(kernels, {"lr": rate, "decay": decay})
+    def __init__(self, params: Iterable[Tensor], rate: float, weight_decay: float) -> None:
+        super().__init__(params, {"lr": rate, "decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -42,10 +42,10 @@ class Muon(Optimizer):
                 kernel.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
 
 
-def muon_and_adam(parameters: Iterable[nn.Parameter], rate: float, decay: float) -> list[Optimizer]:
+def muon_and_adam(parameters: Iterable[nn.Parameter], rate: float, weight_decay: float) -> list[Optimizer]:
     """Muon for the inner convolutions; Adam for the thin first and last ones, biases and norms."""
     inner: list[nn.Parameter] = []
     rest: list[nn.Parameter] = []
     for parameter in parameters:
         (inner if parameter.ndim == 4 and min(parameter.shape[:2]) >= 16 else rest).append(parameter)
-    return [Muon(inner, rate, decay), torch.optim.Adam(rest, rate / 2, (0.9, 0.99), fused=True)]
+    return [Muon(inner, rate, weight_decay), torch.optim.Adam(rest, rate / 2, (0.9, 0.99), fused=True)]

@@ -1,14 +1,12 @@
 """ImageNet backbones from timm."""
 
 import hashlib
-import re
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
 
-from .layers import StemPool
 from .run import TrainingError, WeightsUnavailable
 
 MEAN = (0.485, 0.456, 0.406)
@@ -27,10 +25,6 @@ def backbone(name: str, *, pretrained: bool, **options: Any) -> Any:
             f"The pretrained weights {name} could not be downloaded ({error}). "
             "Connect to huggingface.co once, or copy them into the Hugging Face cache."
         ) from error
-    for path, layer in list(network.named_modules()):
-        is_plain = isinstance(layer, nn.MaxPool2d) and (layer.kernel_size, layer.stride, layer.padding) == (3, 2, 1)
-        if is_plain and re.fullmatch(r"(resnet|densenet)\d+", architecture):
-            network.set_submodule(path, StemPool())
     return network
 
 

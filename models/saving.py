@@ -70,7 +70,8 @@ class Predictor(nn.Module, ABC, Generic[Answer]):
     @classmethod
     def load(cls, folder: Path) -> Self:
         tensors = load_file(folder / WEIGHTS)
-        sample, expected = tensors.pop("probe.input"), tensors.pop("probe.output")
+        sample = tensors.pop("probe.input")
+        expected = tensors.pop("probe.output")
         model = cls(cls.Spec(**read_card(folder)["spec"]))
         model.load_state_dict(tensors)
         place(model).eval()

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import ExifTags, Image
 
-from tasks.survey.landscape import landscape
+from tasks.operations.survey.landscape import landscape
 
 
 def scene(seed=0, size=(160, 120)):

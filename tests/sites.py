@@ -12,8 +12,8 @@ from typing import Any
 from unittest.mock import patch
 
 from linewarden.cli import main
-from tasks.promotion.history import History
-from tasks.workspace import Workspace
+from tasks.ledger.history import History
+from tasks.operations.opening import workspace_at
 
 ENGINEER, REVIEWER, THIRD = "engineer@example.org", "reviewer@example.org", "third@example.org"
 TINY_POLICY = "\ntiny: {floors: {accuracy: 0.9}, margin: 0.05, least_samples: 4, least_groups: 4, latency_ms: 5000}\n"
@@ -77,7 +77,7 @@ class Site:
 
     @property
     def workspace(self):
-        return Workspace(self.root, ENGINEER)
+        return workspace_at(self.root, ENGINEER)
 
     @property
     def history(self):
@@ -103,3 +103,13 @@ def new_site(root):
     with (root / "gates.yaml").open("a") as policy:
         policy.write(TINY_POLICY)
     return Site(root)
+
+
+def restored(site, tmp_path):
+    site("backup", tmp_path / "backup")
+    site("restore", tmp_path / "backup", tmp_path / "restored")
+    return Site(tmp_path / "restored")
+
+
+def photo_count(site):
+    return len(list(site.root.glob("data/tiny/batches/*/*.png")))

@@ -11,7 +11,7 @@ import typer
 
 from linewarden.cli import data, deciding, output, scheduling, setup, tracing, training, upkeep, using
 from linewarden.cli.options import Json
-from tasks.errors import LinewardenError, ServiceError, UsageError
+from tasks.core.errors import LinewardenError, ServiceError, UsageError
 
 WRONG_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EEXIST, errno.ENAMETOOLONG)
 

@@ -7,8 +7,8 @@ import typer
 
 from linewarden.cli import output
 from linewarden.cli.options import FamilyName, Json, Number, file_to_write, here
-from tasks.errors import Refused, UsageError
-from tasks.families import family_named
+from tasks.core.errors import Refused, UsageError
+from tasks.settings.models import model_named
 
 app = typer.Typer(no_args_is_help=True, help="Check, bundle and repeat what the ledger records.")
 
@@ -57,8 +57,8 @@ def export(
     """Write one archive with a version's report, manifests, decisions and weights."""
     from linewarden.review.pages import lineage_page
     from tasks.audit.bundles import export_bundle
+    from tasks.ledger.history import History
     from tasks.lineage.backward import lineage
-    from tasks.promotion.history import History
 
     workspace = here()
     history = History.of(workspace)[family]
@@ -82,7 +82,7 @@ def reproduce(
     """Restore a version's data and settings in a scratch folder, and repeat its scores."""
     from tasks.audit import reproduce as repeating
 
-    result = repeating.reproduce(here(), family_named(family), number, retrain=retrain)
+    result = repeating.reproduce(here(), model_named(family), number, retrain=retrain)
 
     def show() -> None:
         rows = ((name, value, result.repeated.get(name)) for name, value in result.recorded.items())

@@ -8,11 +8,11 @@ import typer
 
 from linewarden.cli import output
 from linewarden.cli.options import FamilyName, Json, Photos, Reason, file_to_write, here
-from tasks.errors import DataError
-from tasks.families import family_named
+from tasks.core.errors import DataError
+from tasks.settings.models import model_named
 
 if TYPE_CHECKING:
-    from tasks.intake.report import DeliveryReport
+    from tasks.datasets.report import DeliveryReport
 
 app = typer.Typer()
 PANEL = "Data"
@@ -51,17 +51,17 @@ def _save(report: "DeliveryReport", delivery: Path, page: Path | None) -> str:
 @app.command(rich_help_panel=PANEL)
 def validate(family: FamilyName, path: Photos, page: Page = None, as_json: Json = False) -> None:
     """Check a delivery, and change nothing. It needs no workspace."""
-    from tasks.intake import validation
+    from tasks.datasets import validation
+    from tasks.operations.opening import find_workspace
     from tasks.settings.params import load_params
-    from tasks.workspace import Workspace
 
-    workspace = Workspace.find(Path.cwd())
-    checked = validation.validate(family_named(family), path, load_params(workspace.root if workspace else None).intake)
+    workspace = find_workspace(Path.cwd())
+    checked = validation.validate(model_named(family), path, load_params(workspace.root if workspace else None).intake)
     report = checked.report
     if workspace:
-        from tasks.intake.drift import drift_from_champion
+        from tasks.datasets.drift import drift_from_champion
 
-        report.drift = drift_from_champion(workspace, family_named(family), checked.samples)
+        report.drift = drift_from_champion(workspace, model_named(family), checked.samples)
     advice = f"Next: `linewarden ingest {family} {shlex.quote(str(path))}`."
     verdict = f"Refused: {report.refusal}." if report.refusal else f"The delivery can be used. {advice}"
     output.finish(
@@ -80,10 +80,10 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Validate a delivery, copy it in and version it."""
-    from tasks.intake.ingest import ingest as take_in
+    from tasks.datasets.ingest import ingest as take_in
 
     workspace = here()
-    result = take_in(workspace, family_named(family), path, batch, split, readmit=readmit)
+    result = take_in(workspace, model_named(family), path, batch, split, readmit=readmit)
     report = result.report
     if report.refusal:
         verdict = f"Refused: {report.refusal}. The workspace is as it was."
@@ -111,17 +111,17 @@ def withdraw(
 ) -> None:
     """Take photos or batches out of the data. History keeps them, unless they are erased."""
     from linewarden.cli.tracing import show_uses
-    from tasks.intake import withdrawal
     from tasks.lineage.forward import uses
+    from tasks.operations import withdrawal
 
     workspace = here()
-    photos = withdrawal.withdraw(workspace, family_named(family), targets, reason, erase=erase).record.photos
+    photos = withdrawal.withdraw(workspace, model_named(family), targets, reason, erase=erase).record.photos
     touched = [use for use in uses(workspace, *photos) if use.family == family]
     live = sorted({f"the {use.state}" for use in touched if use.state in ("champion", "challenger")})
     verdict = (
         f"{'Erased' if erase else 'Withdrew'} {len(photos)}. They were used by {' and '.join(live) or 'no live model'}."
     )
-    holders = withdrawal.families_holding(workspace, photos)
+    holders = withdrawal.models_holding(workspace, photos)
     if holders:
         verdict += f" The data of {' and '.join(holders)} still has some of them, until they are withdrawn there too."
     output.finish(

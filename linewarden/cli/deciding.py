@@ -18,12 +18,12 @@ from linewarden.cli.options import (
     file_to_write,
     here,
 )
-from tasks.errors import UsageError
-from tasks.families import family_named
+from tasks.core.errors import UsageError
+from tasks.settings.models import model_named
 
 if TYPE_CHECKING:
-    from tasks.lineage.backward import Outing
-    from tasks.promotion.ledger import Entry
+    from tasks.ledger.chain import Entry
+    from tasks.lineage.backward import Usage
 
 PANEL = "Review"
 app = typer.Typer()
@@ -35,7 +35,7 @@ Reviewer = Annotated[str, typer.Argument(metavar="EMAIL", help="The reviewer's g
 PublicKey = Annotated[Path, typer.Argument(metavar="KEY.pub")]
 
 
-def _finish(entry: "Entry[Any]", outcome: str, uses: "Sequence[Outing] | None" = None) -> None:
+def _finish(entry: "Entry[Any]", outcome: str, uses: "Sequence[Usage] | None" = None) -> None:
     head = f"{entry.number} {entry.hash}"
     value = {"family": entry.family or None, "actor": entry.actor, "signed": bool(entry.signature), "ledger_head": head}
 
@@ -68,17 +68,17 @@ def review(
         serve(workspace, port, key, lambda url: output.finish({"url": url}, None, f"Open {url} (Ctrl-C stops it)."))
         return
 
-    from linewarden.cli.views import show_dossier
-    from tasks.promotion.dossier import dossier
+    from linewarden.cli.views import show_review
+    from tasks.lineage.review import candidate_review
 
-    found = dossier(workspace, family_named(family), number)
+    found = candidate_review(workspace, model_named(family), number)
     advice = found.refusal or f'Next: `linewarden approve {family} {found.model.version} --reason "..."`, or `reject`.'
     if out:
         from linewarden.review.pages import save_candidate_page
 
         save_candidate_page(workspace, found, out)
         advice = f"Saved {out}. {advice}"
-    output.finish(found, lambda: show_dossier(found), advice)
+    output.finish(found, lambda: show_review(found), advice)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -126,12 +126,13 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Take the champion down at once, for an earlier one or for none."""
-    from tasks.lineage.backward import outings
+    from tasks.ledger.history import History
+    from tasks.lineage.backward import usages
     from tasks.promotion import decisions
-    from tasks.promotion.history import History
 
-    decision = (entry := decisions.rollback(here(), family, reason, decisions.rollback_target(to), key)).record
-    made = outings(History.of(here()), family, decision.champion)
+    entry = decisions.rollback(here(), family, reason, decisions.rollback_target(to), key)
+    decision = entry.record
+    made = usages(History.of(here()), family, decision.champion)
     now = f"the champion is version {decision.version}" if decision.version else "there is no champion"
     _finish(entry, f"Rolled back {family} {decision.champion or ''}: {now}. Next: `linewarden status`.", made)
 
@@ -139,7 +140,7 @@ def rollback(
 @reviewers.command("list")
 def list_reviewers(as_json: Json = False) -> None:
     """Who is enrolled."""
-    from tasks.promotion.history import History
+    from tasks.ledger.history import History
 
     keys = dict(History.of(here()).keys)
     rows = [(name, key) for name, own in keys.items() for key in own]

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linewarden.cli import output
-from tasks.errors import UsageError
-from tasks.families import family_named, family_names
+from tasks.core.errors import UsageError
+from tasks.settings.models import model_named, model_names
 
 if TYPE_CHECKING:
-    from tasks.workspace import Workspace
+    from tasks.core.workspace import Workspace
 
 
 def _known_family(name: str | None) -> str | None:
-    return name and family_named(name).name
+    return name and model_named(name).name
 
 
 def file_to_write(path: Path | None) -> Path | None:
@@ -30,7 +30,7 @@ def _key_file(path: Path | None) -> Path | None:
 
 
 _family = typer.Argument(
-    metavar="FAMILY", help="tower, raindrop or insulator.", callback=_known_family, autocompletion=family_names
+    metavar="FAMILY", help="tower, raindrop or insulator.", callback=_known_family, autocompletion=model_names
 )
 FamilyName = Annotated[str, _family]
 OptionalFamily = Annotated[str | None, _family]
@@ -49,6 +49,6 @@ Json = Annotated[bool, typer.Option("--json", callback=output.use_json, help="Pr
 
 
 def here() -> "Workspace":
-    from tasks.workspace import Workspace
+    from tasks.operations.opening import open_workspace
 
-    return Workspace.open(Path.cwd())
+    return open_workspace(Path.cwd())

@@ -17,7 +17,8 @@ _json_stream: IO[str] | None = None
 def use_json(asked: bool) -> bool:
     global _json_stream
     if asked and not _json_stream:
-        _json_stream, sys.stdout = sys.stdout, sys.stderr
+        _json_stream = sys.stdout
+        sys.stdout = sys.stderr
     return asked
 
 
@@ -27,7 +28,8 @@ def reset() -> Iterator[None]:
     try:
         yield
     finally:
-        sys.stdout, _json_stream = _json_stream or sys.stdout, None
+        sys.stdout = _json_stream or sys.stdout
+        _json_stream = None
 
 
 def _print_json(value: object) -> None:
@@ -39,7 +41,7 @@ def _print_json(value: object) -> None:
 def text(value: object, style: str = "") -> "Text":
     from rich.text import Text
 
-    from tasks.progress import harmless
+    from tasks.core.progress import harmless
 
     if isinstance(value, Text):
         return value
@@ -89,7 +91,7 @@ def finish(value: object, for_people: Callable[[], None] | None, last_line: str,
 
 
 def fail(message: str, status: int) -> NoReturn:
-    from tasks.progress import say
+    from tasks.core.progress import say
 
     if _json_stream:
         _print_json({"error": message, "status": status})

@@ -8,10 +8,10 @@ import typer
 from linewarden.cli import output
 from linewarden.cli.options import Json, here
 from linewarden.cli.upkeep import PANEL
-from tasks.errors import LinewardenError, UsageError
+from tasks.core.errors import LinewardenError, UsageError
 
 if TYPE_CHECKING:
-    from tasks.workspace import Workspace
+    from tasks.core.workspace import Workspace
 
 app = typer.Typer()
 schedule = typer.Typer(no_args_is_help=True, help="Retrain on a timetable, or when deliveries arrive.")
@@ -20,7 +20,7 @@ app.add_typer(schedule, name="schedule", rich_help_panel=PANEL)
 
 def _unsent(workspace: "Workspace") -> tuple[int | None, str | None, list[str]]:
     """How many notices wait, why, and both in words. The number is None if the outbox cannot be read."""
-    from tasks.unattended.outbox import unsent_notices
+    from tasks.operations.scheduling.outbox import unsent_notices
 
     try:
         outbox = unsent_notices(workspace)
@@ -37,11 +37,11 @@ def _unsent(workspace: "Workspace") -> tuple[int | None, str | None, list[str]]:
 def _report(workspace: "Workspace", times: list[datetime] | None = None) -> None:
     """`times` are the cron's next ones, where the caller has them already."""
     from flows.cron import next_runs
-    from tasks.unattended.schedule import notice_target, standing_schedule
+    from tasks.operations.scheduling.schedule import current_schedule, notice_target
 
     notifies = bool(notice_target(workspace))
     waiting, notice_fault, unsent_lines = _unsent(workspace) if notifies else (0, None, [])
-    entry = standing_schedule(workspace)
+    entry = current_schedule(workspace)
     if not entry:
         lines = [*unsent_lines, "There is no schedule. `linewarden schedule set` makes one."]
         output.finish(None, None, "\n".join(lines))
@@ -63,7 +63,7 @@ def _report(workspace: "Workspace", times: list[datetime] | None = None) -> None
     lines += unsent_lines
     if cron_fault:
         advice = f"This schedule cannot be served. {cron_fault} Run `linewarden schedule set`."
-    elif workspace.team:
+    elif workspace.backend.services.work_pool:
         advice = "`prefect deploy --all` gives it to the team's work pool."
     else:
         advice = "It runs while `linewarden schedule serve` does. Restart that after a change."
@@ -93,7 +93,7 @@ def set_schedule(
 ) -> None:
     """Replace the schedule. You become an author of the models that it makes."""
     from flows.launch import change_schedule
-    from tasks.promotion.records import Scheduling
+    from tasks.ledger.records import Scheduling
 
     if not (cron or watch) or bool(cron) != bool(timezone):
         raise UsageError("Give --cron with --timezone, or --watch, or all three.")
@@ -122,7 +122,7 @@ def test(as_json: Json = False) -> None:
 def clear(as_json: Json = False) -> None:
     """End the schedule."""
     from flows.launch import change_schedule
-    from tasks.promotion.records import Scheduling
+    from tasks.ledger.records import Scheduling
 
     workspace = here()
     change_schedule(workspace, Scheduling(), None)

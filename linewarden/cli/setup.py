@@ -23,14 +23,14 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("demo")
     """
     from flows.launch import run_retrain
     from linewarden.cli.training import report_retrain
-    from tasks.promotion.history import History
-    from tasks.survey.flight import render_flight
-    from tasks.survey.sample import add_sample_survey, demo_workspace
+    from tasks.ledger.history import History
+    from tasks.operations.survey.flight import render_flight
+    from tasks.operations.survey.sample import add_sample_survey, demo_workspace
 
     workspace = demo_workspace(folder, DEMO_AUTHOR)
     render_flight(folder / "flight")
-    standing = History.of(workspace).families.values()
-    if any(family.champion for family in standing) and not any(family.challenger for family in standing):
+    histories = History.of(workspace).models.values()
+    if any(family.champion for family in histories) and not any(family.challenger for family in histories):
         out = folder.resolve() / "findings"
         with chdir(folder):
             using.inspect(Path("flight"), out)
@@ -49,13 +49,13 @@ def init(
 ) -> None:
     """Make a workspace."""
     if servers:
-        from tasks.upkeep.backups import found_team
+        from tasks.operations.backups import create_team_workspace
 
-        root = found_team(folder, servers).root
+        root = create_team_workspace(folder, servers).root
     else:
-        from tasks.upkeep.founding import found
+        from tasks.operations.creation import create_workspace
 
-        root = found(folder).root
+        root = create_workspace(folder).root
     advice = f"Next: cd {shlex.quote(str(folder))}, then `linewarden ingest FAMILY PATH`."
     output.finish({"workspace": root}, None, f"Made a workspace in {root}. {advice}")
 
@@ -63,7 +63,7 @@ def init(
 @app.command(rich_help_panel="Upkeep")
 def retire(as_json: Json = False) -> None:
     """Have this workspace refuse all further work, since a team's servers took over from it."""
-    from tasks.upkeep import retiring
+    from tasks.operations import retiring
 
     workspace = here()
     retiring.retire(workspace, "a team's servers")
@@ -73,7 +73,7 @@ def retire(as_json: Json = False) -> None:
 @app.command(rich_help_panel=PANEL)
 def sample(as_json: Json = False) -> None:
     """Render the synthetic sample survey into this workspace."""
-    from tasks.survey.sample import add_sample_survey
+    from tasks.operations.survey.sample import add_sample_survey
 
     added = {family: result.added for family, result in add_sample_survey(here()).items()}
     counts = ", ".join(f"{count} {family}" for family, count in added.items())

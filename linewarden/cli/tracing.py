@@ -7,7 +7,7 @@ import typer
 
 from linewarden.cli import auditing, output
 from linewarden.cli.options import FamilyName, Json, OptionalFamily, OptionalNumber, here
-from tasks.errors import UsageError
+from tasks.core.errors import UsageError
 
 if TYPE_CHECKING:
     from tasks.lineage.forward import Use
@@ -23,7 +23,8 @@ def show_uses(uses: "Sequence[Use]") -> None:
 
 
 def _trace_photo(photo: str, family: str | None) -> None:
-    from tasks.lineage.forward import photo_key, uses_of
+    from tasks.formats.manifest import photo_key
+    from tasks.lineage.forward import uses_of
 
     found = [use for use in uses_of(here(), photo_key(photo)) if family in (None, use.family)]
     summary = f"{len({(use.family, use.version) for use in found})} registered models used it."
@@ -40,17 +41,18 @@ def lineage(
     as_json: Json = False,
 ) -> None:
     """Trace back from a model or a finding, or forward from a photo."""
-    if sum(given is not None for given in (number, at, photo, finding)) > 1 or not (family or photo or finding):
+    if sum(supplied is not None for supplied in (number, at, photo, finding)) > 1 or not (family or photo or finding):
         raise UsageError("Give FAMILY with a VERSION or --at TIME; or --photo FILE; or --finding LINE.")
     if photo:
         _trace_photo(photo, family)
         return
 
     from linewarden.cli.views import show_lineage
+    from tasks.ledger.history import History
     from tasks.lineage import backward as trace
-    from tasks.promotion.history import History
 
-    workspace, preface = here(), ""
+    workspace = here()
+    preface = ""
     history = History.of(workspace)
     if finding:
         family, number = trace.model_behind(history, finding)
@@ -58,7 +60,7 @@ def lineage(
     if at:
         time, local = trace.moment(at)
         number = trace.champion_at(history, family, time)
-        preface = f"At {time.isoformat()}{' (no zone was given, so local time)' if local else ''} "
+        preface = f"At {time.isoformat()}{' (no zone was supplied, so local time)' if local else ''} "
         preface += f"the champion was version {number}. " if number else f"{family} had no champion."
         if number is None:
             output.finish({"family": family, "version": None}, None, preface)
@@ -76,8 +78,8 @@ def diff(
 ) -> None:
     """The photos, settings, policy and code that two versions differ by."""
     from linewarden.cli.views import show_difference
+    from tasks.ledger.history import History
     from tasks.lineage.between import difference
-    from tasks.promotion.history import History
 
     workspace = here()
     history = History.of(workspace)[family]

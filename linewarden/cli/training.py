@@ -7,12 +7,12 @@ import typer
 
 from linewarden.cli import output
 from linewarden.cli.options import FamilyName, Json, Number, here
-from tasks.errors import GATES_FAILED
-from tasks.families import family_named, family_names
+from tasks.core.errors import GATES_FAILED
+from tasks.settings.models import model_named, model_names
 
 if TYPE_CHECKING:
-    from tasks.promotion.records import Gate
-    from tasks.retraining import Candidate, Retrained
+    from tasks.ledger.records import Gate
+    from tasks.promotion.candidates import Candidate, Retrained
 
 app = typer.Typer()
 PANEL = "Train"
@@ -49,7 +49,7 @@ def report_retrain(result: "Retrained", preface: str = "", command: str = "linew
 
 @app.command(rich_help_panel=PANEL)
 def retrain(
-    families: Annotated[list[str] | None, typer.Argument(metavar="[FAMILY]...", autocompletion=family_names)] = None,
+    families: Annotated[list[str] | None, typer.Argument(metavar="[FAMILY]...", autocompletion=model_names)] = None,
     recipe: Annotated[str | None, typer.Option(help="paper or modern. Without it, both.")] = None,
     preset: Annotated[str | None, typer.Option(help="smoke, demo, cpu or full.")] = None,
     trials: Annotated[int | None, typer.Option(min=0, help="Tune until the study has so many trials.")] = None,
@@ -70,24 +70,24 @@ def retrain(
 @app.command(rich_help_panel=PANEL)
 def gate(family: FamilyName, number: Number, as_json: Json = False) -> None:
     """Gate a version again, on today's test set and policy."""
-    from tasks import retraining
+    from tasks.promotion import candidates
 
     workspace = here()
-    retraining.gate(workspace, family_named(family), number)
-    model = retraining.candidate(workspace, family_named(family), number)
-    advice = f"{_outcome(model)} Next: `linewarden review`."
-    output.finish(model, lambda: _show(model), advice, 0 if model.passed else GATES_FAILED)
+    candidates.gate(workspace, model_named(family), number)
+    gated = candidates.candidate(workspace, model_named(family), number)
+    advice = f"{_outcome(gated)} Next: `linewarden review`."
+    output.finish(gated, lambda: _show(gated), advice, 0 if gated.passed else GATES_FAILED)
 
 
 @app.command(rich_help_panel=PANEL)
 def status(as_json: Json = False) -> None:
     """Champions, challengers, last runs, and data not yet trained on."""
-    from tasks import status as standing
-    from tasks.promotion.history import History
+    from tasks.ledger.history import History
+    from tasks.operations import status as overview
 
-    families = standing.status(History.of(here()))
+    families = overview.status(History.of(here()))
 
-    def row(name: str, family: standing.FamilyStatus) -> list[object]:
+    def row(name: str, family: overview.ModelStatus) -> list[object]:
         run = family.last_run
         return [
             name,
@@ -111,7 +111,7 @@ def status(as_json: Json = False) -> None:
 @app.command(hidden=True)
 def stage(name: str) -> None:
     """Run one stage of dvc.yaml. This is what `dvc repro` calls."""
-    from tasks.stages.running import run_stage
+    from tasks.training.stages import run_stage
 
     workspace = here()
     with workspace.working():

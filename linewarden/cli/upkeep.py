@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command(rich_help_panel=PANEL)
 def backup(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Copy the ledger, registry, weights, git history and data into a new folder. Safe during a retrain."""
-    from tasks.upkeep import backups
+    from tasks.operations import backups
 
     head = backups.backup(here(), folder)
     advice = f"Backed up to {folder}, at ledger head {head}. `linewarden restore` brings it up elsewhere."
@@ -30,7 +30,7 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Make a workspace from a backup."""
-    from tasks.upkeep import backups
+    from tasks.operations import backups
 
     root = backups.restore(source, folder, servers).root
     output.finish({"workspace": root}, None, f"Restored {root}. Next, in it: `linewarden audit verify`.")
@@ -39,7 +39,7 @@ def restore(
 @app.command(rich_help_panel=PANEL)
 def gc(as_json: Json = False) -> None:
     """Free the space of old packs and unregistered stages. It removes no photo and no registered model."""
-    from tasks.upkeep.garbage import collect_garbage
+    from tasks.operations.garbage import collect_garbage
 
     freed = collect_garbage(here())
     output.finish({"freed_bytes": freed}, None, f"Freed {freed / 1e6:.1f} MB.")

@@ -9,8 +9,8 @@ import typer
 
 from linewarden.cli import output
 from linewarden.cli.options import FamilyName, Json, Photos, VersionOption, here
-from tasks.errors import ServiceError
-from tasks.families import family_named
+from tasks.core.errors import ServiceError
+from tasks.settings.models import model_named
 
 app = typer.Typer()
 PANEL = "Use"
@@ -37,14 +37,16 @@ def _incomplete(unread: Mapping[str, str]) -> str:
 @app.command(rich_help_panel=PANEL)
 def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = None, as_json: Json = False) -> None:
     """Run the champion, or any registered version, on photos."""
-    from flows.launch import spread
-    from tasks.prediction import folder
+    from flows.launch import run_with_jobs
+    from tasks.inference import predicting
 
     workspace = here()
-    result = spread(workspace, "predict", partial(folder.predict, workspace, family_named(family), path, out, number))
-    standing = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
-    findings = "" if family_named(family).changes_photos else f", and has findings on {result.findings}"
-    skipped = f" {len(result.skipped)} were not assessed; {folder.SKIPPED} says why." if result.skipped else ""
+    result = run_with_jobs(
+        workspace, "predict", partial(predicting.predict, workspace, model_named(family), path, out, number)
+    )
+    approval = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
+    findings = "" if model_named(family).family.changes_photos else f", and has findings on {result.findings}"
+    skipped = f" {len(result.skipped)} were not assessed; {predicting.SKIPPED} says why." if result.skipped else ""
 
     def show() -> None:
         output.table("Not assessed", ["File", "Why"], ((s.path, s.reason) for s in result.skipped[:LISTED]))
@@ -53,7 +55,7 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
     output.finish(
         result,
         show,
-        f"{_incomplete(result.unread)}{family} {result.version}{standing} read {result.photos} photos{findings}."
+        f"{_incomplete(result.unread)}{family} {result.version}{approval} read {result.photos} photos{findings}."
         f"{skipped} See {result.predictions}.",
         ServiceError.status if result.unread else 0,
     )
@@ -63,15 +65,15 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
 def evaluate(family: FamilyName, path: Photos, number: VersionOption = None, as_json: Json = False) -> None:
     """Score a model on a labelled delivery."""
     from linewarden.cli.views import show_slices
-    from tasks.prediction import evaluation
+    from tasks.evaluation import deliveries
 
-    result = evaluation.evaluate(here(), family_named(family), path, number)
+    result = deliveries.evaluate(here(), model_named(family), path, number)
 
     def show() -> None:
         output.table(
             f"{family} {result.version} on {result.samples} samples", ["Metric", "Value"], result.metrics.items()
         )
-        show_slices(result.slices, family_named(family).primary)
+        show_slices(result.slices, model_named(family).family.primary)
         output.table("Left out", ["File", "Why"], ((file.path, file.reason) for file in result.quarantined[:LISTED]))
 
     seen = (
@@ -89,12 +91,12 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Run all champions over a flight. A stopped run goes on where it was."""
-    from flows.launch import spread
+    from flows.launch import run_with_jobs
     from linewarden.review.flight_page import save_inspection_page
     from tasks.inspection import flight
 
     workspace = here()
-    done = spread(workspace, "inspect", partial(flight.inspect, workspace, path, out, labels=labels))
+    done = run_with_jobs(workspace, "inspect", partial(flight.inspect, workspace, path, out, labels=labels))
     save_inspection_page(done)
     rows = (
         (family, *counts.values(), ", ".join(f"{why} ({count})" for why, count in done.not_assessed[family].items()))
@@ -116,9 +118,9 @@ def inspect(
 @app.command(rich_help_panel=PANEL)
 def export(family: FamilyName, out: Out, number: VersionOption = None, as_json: Json = False) -> None:
     """Write the champion as ONNX, with a script that needs no torch."""
-    from tasks.field import exporting
+    from tasks.inference import exporting
 
-    card = exporting.export(here(), family_named(family), out, number)
+    card = exporting.export(here(), model_named(family), out, number)
     name = f"{family} {card['origin']['version']} ({card['state']})"
     output.finish(
         card, None, f"Exported {name}, checked against PyTorch. Next: `python {out / 'predict.py'} PHOTO...`."

@@ -7,12 +7,12 @@ from rich.tree import Tree
 
 from linewarden.cli import output
 from linewarden.cli.training import show_gates
+from tasks.ledger.records import JUDGED_GROUPS, Slice, TuningRecord
 from tasks.lineage.backward import Act, DataEvent, Lineage
-from tasks.promotion.records import JUDGED_GROUPS, Slice, TuningRecord
 
 if TYPE_CHECKING:
     from tasks.lineage.between import Difference
-    from tasks.promotion.dossier import Dossier
+    from tasks.lineage.review import Review
 
 LISTED = 10
 
@@ -100,8 +100,9 @@ def show_difference(changes: "Difference") -> None:
         output.table(f"Changes in {what}", ["", "Before", "After"], rows)
 
 
-def show_dossier(found: "Dossier") -> None:
-    model, old = found.model, found.champion_metrics or {}
+def show_review(found: "Review") -> None:
+    model = found.model
+    old = found.champion_metrics or {}
     output.show(output.text(f"{model.family} {model.version} ({model.recipe}): {found.verdict}", "bold"))
     output.show(f"Authors: {', '.join(model.authors)}. Candidates that this test set has judged: {found.judged}.")
     show_gates("Gates", found.report.gates)

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from linewarden.review.pages import MOST_PICTURES, embedded, render
+from tasks.core.store import write_whole
 from tasks.inspection.flight import REPORT, Inspection
-from tasks.store import write_whole
 
 METRES_A_DEGREE = 111_195
 
@@ -35,7 +35,8 @@ def _plotted(done: Inspection) -> tuple[list[Place], float]:
 
 
 def save_inspection_page(done: Inspection) -> None:
-    (places, metres), outcomes = _plotted(done), [photo.outcome for photo in done.results()]
+    (places, metres) = _plotted(done)
+    outcomes = [photo.outcome for photo in done.results()]
     page = render(
         "inspection",
         done=done,

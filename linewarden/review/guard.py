@@ -16,8 +16,8 @@ HEADERS = {
 }
 
 
-def same(given: str | None, secret: str) -> bool:
-    return secrets.compare_digest((given or "").encode(), secret.encode())
+def same(supplied: str | None, secret: str) -> bool:
+    return secrets.compare_digest((supplied or "").encode(), secret.encode())
 
 
 class Guard:
@@ -28,7 +28,8 @@ class Guard:
         self.url = f"http://127.0.0.1:{port}/?token={self.token}"
 
     def _refusal(self, request: Request) -> str | None:
-        host, origin = request.headers.get("host"), request.headers.get("origin")
+        host = request.headers.get("host")
+        origin = request.headers.get("origin")
         if host not in self._hosts:
             return "These pages answer only at the address that `linewarden review` printed."
         if origin != f"http://{host}" and (origin or request.method != "GET"):
@@ -39,7 +40,8 @@ class Guard:
 
     async def __call__(self, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         response: Response
-        if refusal := self._refusal(request):
+        refusal = self._refusal(request)
+        if refusal:
             response = PlainTextResponse(refusal, 403)
         elif "token" in request.query_params and request.method == "GET":
             # Out of the address bar and the browser's history.

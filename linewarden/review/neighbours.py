@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from tasks.core.workspace import Workspace
 from tasks.registry.client import connect, own_uri, tracking_uri
-from tasks.workspace import Workspace
 
 
 def _free_port() -> str:
@@ -37,7 +37,7 @@ def neighbours(workspace: Workspace) -> Iterator[dict[str, str]]:
     """Their addresses. A shared server that the settings name is not started here."""
     with ExitStack() as servers:
         urls = {}
-        if not os.environ.get("PREFECT_API_URL") and not (workspace.team and workspace.team.prefect):
+        if not os.environ.get("PREFECT_API_URL") and not workspace.backend.services.prefect:
             home = str(workspace.state / "prefect")
             urls["Prefect"] = servers.enter_context(_server(workspace, "prefect", "server", "start", PREFECT_HOME=home))
         if tracking_uri(workspace) == own_uri(workspace):

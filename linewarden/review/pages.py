@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from tasks.families import family_named
-from tasks.family import Curve
-from tasks.figures import TRUE, jpeg, preview
+from tasks.core.store import write_whole
+from tasks.core.workspace import Workspace
+from tasks.datasets.report import DeliveryReport, FileReport
+from tasks.domain.drawing import TRUE, jpeg, preview
+from tasks.domain.photos import PhotoError, decode
+from tasks.domain.samples import Box
+from tasks.domain.scores import Curve
 from tasks.intake.delivery import Delivery, ReadError
-from tasks.intake.photos import PhotoError, decode
-from tasks.intake.report import DeliveryReport, FileReport
-from tasks.intake.samples import Box
+from tasks.ledger.records import JUDGED_GROUPS
 from tasks.lineage.backward import Lineage
-from tasks.promotion.records import JUDGED_GROUPS
-from tasks.store import write_whole
-from tasks.workspace import Workspace
+from tasks.settings.models import model_named
 
 if TYPE_CHECKING:
-    from tasks.promotion.dossier import Dossier, Example, Side
+    from tasks.lineage.review import Example, Review, Side
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCRIPT = (TEMPLATES / "slider.js").read_text()
@@ -48,7 +48,9 @@ def _span(curves: Sequence[Curve | None], axis: str) -> tuple[float, float]:
 
 def _points(curve: Curve, x_span: tuple[float, float], y_span: tuple[float, float]) -> str:
     """On a square of side 100, with y downward."""
-    (left, right), (bottom, top), points = x_span, y_span, list(zip(curve.x, curve.y, strict=True))
+    (left, right) = x_span
+    (bottom, top) = y_span
+    points = list(zip(curve.x, curve.y, strict=True))
     thinned = points[:: max(len(points) // MOST_POINTS, 1)] + points[-1:]
     return " ".join(
         f"{100 * (x - left) / (right - left):.1f},{100 * (top - y) / (top - bottom):.1f}" for x, y in thinned
@@ -73,12 +75,12 @@ def embedded(picture: bytes | None) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else ""
 
 
-def save_candidate_page(workspace: Workspace, found: "Dossier", out: Path) -> None:
-    from tasks.promotion.dossier import picture
+def save_candidate_page(workspace: Workspace, found: "Review", out: Path) -> None:
+    from tasks.lineage.review import picture
 
     def source(example: "Example", side: "Side") -> str:
-        family = family_named(found.model.family)
-        return embedded(picture(workspace, family, found.model.version, example.photo, example.part, side))
+        model = model_named(found.model.family)
+        return embedded(picture(workspace, model, found.model.version, example.photo, example.part, side))
 
     write_whole(out, render("candidate", d=found, source=source).encode())
 
@@ -100,4 +102,4 @@ def save_delivery_page(report: DeliveryReport, path: Path, out: Path) -> None:
 
 
 def lineage_page(model: Lineage) -> bytes:
-    return render("lineage", model=model, notice=family_named(model.family).recipes[model.recipe].notice).encode()
+    return render("lineage", model=model, notice=model_named(model.family).family.recipes[model.recipe].notice).encode()

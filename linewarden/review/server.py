@@ -12,14 +12,14 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from linewarden.review.guard import Guard
 from linewarden.review.pages import render
-from tasks.errors import LinewardenError, Refused, UsageError
-from tasks.families import family_named, family_names
+from tasks.core.errors import LinewardenError, Refused, UsageError
+from tasks.core.workspace import Workspace
+from tasks.ledger.history import History
 from tasks.lineage import backward, forward
+from tasks.lineage.review import Example, Side, candidate_review, picture
+from tasks.operations.status import status
 from tasks.promotion import decisions
-from tasks.promotion.dossier import Example, Side, dossier, picture
-from tasks.promotion.history import History
-from tasks.status import status
-from tasks.workspace import Workspace
+from tasks.settings.models import model_named, model_names
 
 Field = Annotated[str, Form()]
 
@@ -38,16 +38,20 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
     @app.get("/")
     def queue() -> Response:
         history = History.of(workspace)
-        return page("queue", history=history, status=status(history), primary=lambda name: family_named(name).primary)
+        return page(
+            "queue", history=history, status=status(history), primary=lambda name: model_named(name).family.primary
+        )
 
     @app.get("/history")
     def past() -> Response:
         history = History.of(workspace)
-        return page("history", history=history, primary=lambda name: family_named(name).primary)
+        return page("history", history=history, primary=lambda name: model_named(name).family.primary)
 
     @app.get("/trace")
     def trace(photo: str = "", finding: str = "", family: str = "", at: str = "") -> Response:
-        history, uses, answer = History.of(workspace), None, None
+        history = History.of(workspace)
+        uses = None
+        answer = None
         if finding:
             return RedirectResponse("/lineage/{}/{}".format(*backward.model_behind(history, finding)), 303)
         if photo:
@@ -55,12 +59,12 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
             uses = forward.uses_of(workspace, photo.strip())
         if at:
             time, local = backward.moment(at)
-            answer = family_named(family).name, backward.champion_at(history, family, time), time.isoformat(), local
-        return page("trace", families=family_names(), photo=photo, uses=uses, answer=answer)
+            answer = model_named(family).name, backward.champion_at(history, family, time), time.isoformat(), local
+        return page("trace", families=model_names(), photo=photo, uses=uses, answer=answer)
 
     @app.get("/lineage/{family}/{number}")
     def trace_back(family: str, number: int) -> Response:
-        history = History.of(workspace)[family_named(family).name]
+        history = History.of(workspace)[model_named(family).name]
         return page("lineage", model=backward.lineage(workspace, history, history.version(number)))
 
     @app.get("/review/{family}/{number}")
@@ -68,11 +72,11 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
         def source(example: Example, side: Side) -> str:
             return f"/review/{family}/{number}/{example.photo}/{example.part}/{side}"
 
-        return page("candidate", d=dossier(workspace, family_named(family), number), source=source)
+        return page("candidate", d=candidate_review(workspace, model_named(family), number), source=source)
 
     @app.get("/review/{family}/{number}/{photo}/{part}/{side}")
     def test_picture(family: str, number: int, photo: str, part: int, side: Side) -> Response:
-        found = picture(workspace, family_named(family), number, photo, part, side)
+        found = picture(workspace, model_named(family), number, photo, part, side)
         return Response(found, 200 if found else 404, media_type="image/jpeg")
 
     @app.post("/review/{family}/{number}")

@@ -33,7 +33,8 @@ class Scenes:
     """A small set that is seen very often is `reshaped`: zoomed more widely and transposed, but recoloured less."""
 
     def __init__(self, pack: Pack, *, reshaped: bool = False) -> None:
-        self._pack, self._reshaped = pack, reshaped
+        self._pack = pack
+        self._reshaped = reshaped
         shapes = np.array([sample["picture"].shape[:2] for sample in pack])
         self.side = int(shapes.max())
         # Somewhat smaller than the usual photo: its edges are seldom where the boxes are.
@@ -45,25 +46,30 @@ class Scenes:
         return pictures.contiguous(memory_format=torch.channels_last), [truth for _, truth in placed]
 
     def _place(self, sample: Arrays) -> tuple[Tensor, Truth]:
-        picture, boxes = to_batch(sample["picture"][None]), torch.tensor(sample["boxes"])
+        picture = to_batch(sample["picture"][None])
+        boxes = torch.tensor(sample["boxes"])
         count = len(boxes)
         if "ignored_boxes" in sample:
             boxes = torch.cat([boxes, torch.tensor(sample["ignored_boxes"])])
         if self._reshaped and torch.rand(()) < 0.35:
-            picture, boxes = picture.transpose(2, 3), boxes[:, [1, 0, 3, 2]]
+            picture = picture.transpose(2, 3)
+            boxes = boxes[:, [1, 0, 3, 2]]
         zooms = WIDE_LOG_ZOOM if self._reshaped else LOG_ZOOM
         size = torch.tensor([picture.shape[3], picture.shape[2]])
         zoomed = (size * (uniform(1, *zooms) + uniform(2, -0.1, 0.1)).exp()).round().clamp(min=1)
         slack = torch.tensor([self._width, self._height]) - zoomed
         left, top = (slack * torch.rand(2)).round().int().tolist()
-        right, bottom = int(slack[0]) - left, int(slack[1]) - top
+        right = int(slack[0]) - left
+        bottom = int(slack[1]) - top
         picture = F.interpolate(picture, zoomed.int().tolist()[::-1], mode="bilinear")
         picture = F.pad(picture, (left, right, top, bottom), value=GREY)
         boxes = boxes * (zoomed / size).repeat(2) + torch.tensor([left, top] * 2)
         if torch.rand(()) < 0.5:
-            picture, boxes[:, [0, 2]] = picture.flip(3), self._width - boxes[:, [2, 0]]
+            picture = picture.flip(3)
+            boxes[:, [0, 2]] = self._width - boxes[:, [2, 0]]
         if torch.rand(()) < 0.25:
-            picture, boxes[:, [1, 3]] = picture.flip(2), self._height - boxes[:, [3, 1]]
+            picture = picture.flip(2)
+            boxes[:, [1, 3]] = self._height - boxes[:, [3, 1]]
         inside = clip_boxes_to_image(boxes, (self._height, self._width))
         visible = (inside[:, 2:] - inside[:, :2] >= 1).all(1)
         kept = ((box_area(inside) >= LEAST_VISIBLE * box_area(boxes)) & visible)[:count]

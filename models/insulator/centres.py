@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_iou, generalized_box_iou_loss
 
 from ..hardware import mixed_precision
-from ..layers import Residual, normed_convolution
+from ..layers import Residual, conv_bn_relu
 from ..pretrained import backbone, normalise
 from .batches import GREY, MULTIPLE, Truth
 from .spec import LOWEST_SCORE, MOST_BOXES, Found, InsulatorSpec
@@ -32,7 +32,8 @@ def cell_centres(height: int, width: int, device: torch.device) -> Tensor:
 
 def assign(cells: Tensor, truth: Truth, classes: int) -> tuple[Tensor, Tensor, Tensor]:
     """For each cell and class: the height of the nearest box's bell, that box, and the cell's share of it."""
-    centres, sides = (truth.boxes[:, :2] + truth.boxes[:, 2:]) / 2, truth.boxes[:, 2:] - truth.boxes[:, :2]
+    centres = (truth.boxes[:, :2] + truth.boxes[:, 2:]) / 2
+    sides = truth.boxes[:, 2:] - truth.boxes[:, :2]
     bells = (-((cells[:, None] - centres) / (sides * SPREAD).clamp(min=0.6 * STRIDE)).square().sum(2) / 2).exp()
     bells = bells / bells.amax(0)
     bells = bells * (bells >= LEAST_BELL)
@@ -55,15 +56,17 @@ class CentreDetector(nn.Module):
         super().__init__()
         self.pretrained_part = backbone(spec.backbone, pretrained=pretrained, features_only=True, out_indices=(2, 3, 4))
         fine, middle, coarse = self.pretrained_part.feature_info.channels()
-        width, self._classes = spec.width, len(spec.classes)
+        width = spec.width
+        self._classes = len(spec.classes)
         self.lateral = nn.ModuleList(
             nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs))
             for inputs, outputs in ((fine, width), (middle, 2 * width), (coarse, 2 * width))
         )
         self.context = nn.Sequential(Residual(2 * width, dilation=2), Residual(2 * width, dilation=3))
-        self.merge = normed_convolution(2 * width, width)
-        self.tower = nn.Sequential(normed_convolution(width, width), normed_convolution(width, width))
-        self.score, self.edges = nn.Conv2d(width, self._classes, 1), nn.Conv2d(width, 4 * self._classes, 1)
+        self.merge = conv_bn_relu(2 * width, width)
+        self.tower = nn.Sequential(conv_bn_relu(width, width), conv_bn_relu(width, width))
+        self.score = nn.Conv2d(width, self._classes, 1)
+        self.edges = nn.Conv2d(width, 4 * self._classes, 1)
         for head, start in ((self.score, -4.0), (self.edges, math.log(4))):
             nn.init.normal_(head.weight, std=0.01)
             nn.init.constant_(head.bias, start)  # type: ignore[arg-type]
@@ -102,10 +105,12 @@ class CentreDetector(nn.Module):
         cells, logits, boxes = self._decode(raw)
         assigned = [assign(cells, truth, self._classes) for truth in truths]
         bell, targets, share = (torch.stack(part) for part in zip(*assigned, strict=True))
-        near, count = bell > 0, max(sum(len(truth.boxes) for truth in truths), 1)
+        near = bell > 0
+        count = max(sum(len(truth.boxes) for truth in truths), 1)
         misfit = generalized_box_iou_loss(boxes[near], targets[near])
         # A cell should score as well as its box fits. Large boxes cover many cells, so each of those counts for less.
-        quality, weight = torch.zeros_like(bell), torch.full_like(bell, 0.25)
+        quality = torch.zeros_like(bell)
+        weight = torch.full_like(bell, 0.25)
         quality[near] = (1 - misfit.detach()).clamp(min=0.1) * bell[near].sqrt()
         weight[near] = 2 * (share[near] / bell[near]).clamp(min=0.04)
         weight[torch.stack([ignored_cells(cells, truth, self._classes) for truth in truths]) & ~near] = 0
@@ -120,7 +125,8 @@ class CentreDetector(nn.Module):
         # Padded, so that even a very small picture has that many candidates.
         scores, best = F.pad(logits.flatten().sigmoid(), (0, CANDIDATES)).topk(CANDIDATES)
         scores, best = scores[scores >= LOWEST_SCORE], best[scores >= LOWEST_SCORE]
-        boxes, labels = boxes.reshape(-1, 4)[best], best % self._classes
+        boxes = boxes.reshape(-1, 4)[best]
+        labels = best % self._classes
         kept = batched_nms(boxes, scores, labels, 0.5)[:MOST_BOXES]
         # The cells that agree with a kept box vote on its edges.
         votes = ((box_iou(boxes[kept], boxes) > 0.65) & (labels[kept, None] == labels)).float() * scores.square()

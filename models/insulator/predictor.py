@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from ..saving import Predictor
-from .answers import Detections, answer
 from .centres import CentreDetector
+from .inference import Detections, answer
 from .rcnn import RCNN
 from .spec import InsulatorSpec
 

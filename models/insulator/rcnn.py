@@ -28,7 +28,8 @@ def fit_anchors(boxes: np.ndarray, levels: int) -> tuple[list[list[float]], list
     width, height = np.maximum(boxes[:, 2:] - boxes[:, :2], 1).T
     smallest, largest = np.quantile(np.sqrt(width * height), [0.04, 0.92])
     flattest, tallest = np.quantile(height / width, [0.06, 0.94])
-    sizes, ratios = np.geomspace(smallest, largest, 2 * levels).clip(min=4), np.geomspace(flattest, tallest, 4)
+    sizes = np.geomspace(smallest, largest, 2 * levels).clip(min=4)
+    ratios = np.geomspace(flattest, tallest, 4)
     return sizes.reshape(levels, 2).round(1).tolist(), ratios.round(3).tolist()
 
 
@@ -72,7 +73,8 @@ class SEDenseNetPyramid(nn.Module):
 class RCNN(nn.Module):
     def __init__(self, spec: InsulatorSpec, pretrained: bool = False) -> None:
         super().__init__()
-        levels, hidden = len(spec.anchor_sizes), 4 * spec.width
+        levels = len(spec.anchor_sizes)
+        hidden = 4 * spec.width
         anchors = AnchorGenerator([tuple(sizes) for sizes in spec.anchor_sizes], [spec.anchor_ratios] * levels)
         self.detector = FasterRCNN(
             SEDenseNetPyramid(spec, pretrained),

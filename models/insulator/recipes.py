@@ -28,7 +28,8 @@ BACKBONE_SHARE = 0.1
 
 def matched(model: InsulatorPredictor, pack: Pack) -> tuple[np.ndarray, np.ndarray, int]:
     """The scores of the boxes that count in a pack, which of them are right, and how many true boxes there are."""
-    scores, hits = [], []
+    scores = []
+    hits = []
     for sample in pack:
         found = model.predict([sample["picture"]])[0].boxes
         boxes = np.array([detection.box for detection in found]).reshape(-1, 4)
@@ -51,7 +52,8 @@ def train_detector(
     run: Run,
 ) -> None:
     seed(run)
-    pack, val = Pack(inputs["train"]), Pack(inputs["val"])
+    pack = Pack(inputs["train"])
+    val = Pack(inputs["val"])
     steps = min(config.steps, math.ceil(config.most_passes * len(pack) / config.batch))
     scenes = Scenes(pack, reshaped=spec.recipe == "modern" and steps < config.steps)
     model = InsulatorPredictor(replace(spec, side=scenes.side), config.pretrained)
@@ -105,6 +107,6 @@ def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
         old = trainable(model.network.pretrained_part)
         new = [parameter for parameter in trainable(model) if all(parameter is not other for other in old)]
         gentle = torch.optim.AdamW(old, config.rate * BACKBONE_SHARE, weight_decay=0.05, fused=True)
-        return [gentle, *muon_and_adam(new, config.rate, decay=0.05)]
+        return [gentle, *muon_and_adam(new, config.rate, weight_decay=0.05)]
 
     train_detector(spec, optimizers, config, inputs, out, run)

@@ -23,7 +23,8 @@ LOOKS = 2
 
 def cut(pair: Arrays, side: int, varied: bool) -> Tensor:
     """A random square of the rainy and the clean picture, as bytes of 3 x side x 2·side."""
-    rainy, clean = pair["rainy"], pair["clean"]
+    rainy = pair["rainy"]
+    clean = pair["clean"]
     span = min(round(side * float(torch.empty(()).uniform_(*(WIDE_ZOOM if varied else ZOOM)))), *rainy.shape[:2])
     tops, lefts = (torch.randint(length - span + 1, (LOOKS,)).tolist() for length in rainy.shape[:2])
     windows = [np.s_[top : top + span, left : left + span] for top, left in zip(tops, lefts, strict=True)]

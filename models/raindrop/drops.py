@@ -22,7 +22,8 @@ def render_drops(clean: Tensor) -> Tensor:
     height, width = clean.shape[1:]
     size, softness, density = (float(uniform(1, *span)) for span in ((5, 18), (0.25, 0.9), (0.3, 1.3)))
     count = max(round(height * width * DROPS_PER_PIXEL * density * 12 / size), 1)
-    rainy, behind = clean.clone(), blur(clean, 6)
+    rainy = clean.clone()
+    behind = blur(clean, 6)
     surroundings = blur(clean, 24).flip(1, 2)
     for across, down, scale, stretch, opacity, shine in torch.rand(count, 6).tolist():
         half_width = size * (0.5 + scale)

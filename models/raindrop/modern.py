@@ -25,7 +25,7 @@ def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
     seed(run)
     pack = Pack(inputs["train"])
     model = place(RaindropPredictor(RaindropSpec(recipe="modern", width=config.width)))
-    optimizers = muon_and_adam(model.parameters(), config.rate, decay=0.1)
+    optimizers = muon_and_adam(model.parameters(), config.rate, weight_decay=0.1)
 
     def step(index: int) -> Losses:
         rainy, clean = pairs(pack, config, run, index)

@@ -43,7 +43,8 @@ def multiscale_loss(scales: list[Tensor], clean: Tensor) -> Tensor:
 def perceptual_loss(network: nn.Module, cleaned: Tensor, clean: Tensor) -> Tensor:
     """MSE of features, as a share of their energy, so that its weight does not depend on the network."""
     with mixed_precision():
-        ours, theirs = network(normalise(cleaned))[0].float(), network(normalise(clean))[0].float()
+        ours = network(normalise(cleaned))[0].float()
+        theirs = network(normalise(clean))[0].float()
     return 0.05 * F.mse_loss(ours, theirs) / (theirs.square().mean() + 1e-6)
 
 
@@ -51,7 +52,8 @@ def discriminator_loss(judge: Discriminator, clean: Tensor, cleaned: Tensor, las
     """-log D(R) - log(1 - D(O)) + γ·(MSE(D_map(O), A_N) + MSE(D_map(R), 0))"""
     with mixed_precision():
         logits, maps = judge(torch.cat([clean, cleaned]))
-    (of_clean, of_cleaned), (map_clean, map_cleaned) = logits.chunk(2), maps.chunk(2)
+    (of_clean, of_cleaned) = logits.chunk(2)
+    (map_clean, map_cleaned) = maps.chunk(2)
     verdicts = -F.logsigmoid(of_clean).mean() - F.logsigmoid(-of_cleaned).mean()
     return verdicts + gamma * (F.mse_loss(map_cleaned, last_map) + map_clean.square().mean())
 
@@ -66,11 +68,13 @@ def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
     seed(run)
     pack = Pack(inputs["train"])
     model = place(RaindropPredictor(RaindropSpec(recipe="paper", width=config.width)))
-    generator, discriminator = cast(Generator, model.network), place(Discriminator(config.width))
+    generator = cast(Generator, model.network)
+    discriminator = place(Discriminator(config.width))
     features = backbone(config.perceptual, pretrained=config.pretrained, features_only=True, out_indices=(1,))
     pretrained = {config.perceptual: weights_digest(features)} if config.pretrained else {}
     features = place(features).eval().requires_grad_(False)
-    for_generator, for_discriminator = optimizer_for(generator, config), optimizer_for(discriminator, config)
+    for_generator = optimizer_for(generator, config)
+    for_discriminator = optimizer_for(discriminator, config)
     few = slice(config.critiqued)
 
     def step(index: int) -> Losses:

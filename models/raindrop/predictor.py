@@ -8,8 +8,8 @@ from torch import Tensor
 from ..hardware import to_bytes
 from ..packs import Pack
 from ..saving import Predictor
-from .answers import Cleaned, answer
 from .attentive import Generator
+from .inference import Cleaned, answer
 from .unet import UNet
 
 

@@ -20,9 +20,13 @@ REAL_ANOMALOUS_SHARE = 0.15
 def reframe(crops: Tensor, degrees: Tensor) -> Tensor:
     """Turn, flip, zoom and shift. Every crop is resampled alike, so that resampling tells nothing of the label."""
     count = len(crops)
-    turn, zoom = degrees.deg2rad(), uniform(count, 0.75, 1.05)
-    cos, sin, flip = turn.cos() * zoom, turn.sin() * zoom, signs(count)
-    across, down = uniform(count, -0.15, 0.15), uniform(count, -0.15, 0.15)
+    turn = degrees.deg2rad()
+    zoom = uniform(count, 0.75, 1.05)
+    cos = turn.cos() * zoom
+    sin = turn.sin() * zoom
+    flip = signs(count)
+    across = uniform(count, -0.15, 0.15)
+    down = uniform(count, -0.15, 0.15)
     matrix = torch.stack([cos * flip, -sin, across, sin * flip, cos, down], 1).view(count, 2, 3)
     grid = F.affine_grid(matrix.to(crops.device), list(crops.shape), align_corners=False)
     return F.grid_sample(crops, grid, padding_mode="reflection", align_corners=False)
@@ -38,8 +42,10 @@ class Crops:
 
     def __init__(self, pack: Pack, size: str = "crop") -> None:
         self.labels = pack.stack("anomalous")
-        self._pack, self.size = pack, size
-        self._normal, self._anomalous = np.flatnonzero(~self.labels), np.flatnonzero(self.labels)
+        self._pack = pack
+        self.size = size
+        self._normal = np.flatnonzero(~self.labels)
+        self._anomalous = np.flatnonzero(self.labels)
 
     def take(self, samples: np.ndarray) -> Tensor:
         return to_batch(self._pack.stack(self.size, samples))

@@ -7,10 +7,10 @@ from ..packs import Pack
 from ..pretrained import weights_digest
 from ..run import Inputs, Run
 from ..training import seed
-from .answers import SIDE
 from .batches import Crops
 from .classifier import train_classifier
 from .config import Modern
+from .inference import SIDE
 from .networks import ModernNetwork
 from .predictor import TowerPredictor, TowerSpec
 

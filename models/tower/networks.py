@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..layers import Residual, SqueezeExcitation, convolution, normed_convolution
+from ..layers import Residual, SqueezeExcitation, conv_bn_relu, convolution
 from ..pretrained import backbone, normalise
 
 SIDE = 28
@@ -68,8 +68,8 @@ class Critic(nn.Module):
 
 def encoder(squeeze_excitation: bool) -> nn.Sequential:
     return nn.Sequential(
-        normed_convolution(3, 16, stride=2),
-        normed_convolution(16, 32, stride=2),
+        conv_bn_relu(3, 16, stride=2),
+        conv_bn_relu(16, 32, stride=2),
         SqueezeExcitation(32, reduction=4) if squeeze_excitation else nn.Identity(),
         nn.Flatten(),
         nn.Linear(32 * 7 * 7, LATENT),
@@ -101,7 +101,8 @@ class Extractor(nn.Module):
 
     def anomaly(self, x: Tensor, lambda_: float) -> Tensor:
         """MSE(x, G(E(x))) + λ·MSE(f(x), f(G(E(x)))), for each picture."""
-        rebuilt, f = self.rebuild(x), self.gan.critic.features
+        rebuilt = self.rebuild(x)
+        f = self.gan.critic.features
         return (x - rebuilt).square().mean((1, 2, 3)) + lambda_ * (f(x) - f(rebuilt)).square().mean((1, 2, 3))
 
 
@@ -109,9 +110,9 @@ def residual_classifier() -> nn.Sequential:
     return nn.Sequential(
         nn.BatchNorm2d(1),
         nn.PixelUnshuffle(2),
-        normed_convolution(4, 48),
+        conv_bn_relu(4, 48),
         Residual(48),
-        normed_convolution(48, 64, stride=2),
+        conv_bn_relu(48, 64, stride=2),
         Residual(64),
         nn.ReLU(),
         nn.AdaptiveAvgPool2d(1),

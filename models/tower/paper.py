@@ -17,10 +17,10 @@ from ..saving import load_weights, save_weights
 from ..sheets import save_sheet
 from ..training import Losses, descend, draw, fit, seed
 from .anogan import Normals, noise, train_encoder, train_gan
-from .answers import THUMBNAIL_SIDE
 from .batches import Crops, vary
 from .classifier import train_classifier
 from .config import DIGITS, Encoder, Finetune, Gan, Transfer
+from .inference import THUMBNAIL_SIDE
 from .networks import Adversaries, Extractor, PaperNetwork, residual_classifier, shrink
 from .predictor import TowerPredictor, TowerSpec
 
@@ -35,7 +35,8 @@ def normal_crops(inputs: Inputs, run: Run) -> Normals:
 
 def gan(config: Gan, inputs: Inputs, out: Path, run: Run) -> None:
     seed(run)
-    adversaries, normals = place(Adversaries()), normal_crops(inputs, run)
+    adversaries = place(Adversaries())
+    normals = normal_crops(inputs, run)
     train_gan(adversaries, normals, config, out, run)
     save_weights(adversaries, out)
     rows = [normals(0, SHEET_COLUMNS), *adversaries.generator(noise(3 * SHEET_COLUMNS)).chunk(3)]
@@ -44,7 +45,8 @@ def gan(config: Gan, inputs: Inputs, out: Path, run: Run) -> None:
 
 def encoder(config: Encoder, inputs: Inputs, out: Path, run: Run) -> None:
     seed(run)
-    extractor, normals = place(Extractor(config.squeeze_excitation)), normal_crops(inputs, run)
+    extractor = place(Extractor(config.squeeze_excitation))
+    normals = normal_crops(inputs, run)
     load_weights(extractor.gan, inputs["gan"])
     train_encoder(extractor, normals, config, out, run)
     save_weights(extractor, out)
@@ -56,9 +58,11 @@ class Digits:
     """MNIST as an anomaly task: the digit 1 is normal."""
 
     def __init__(self, pack: Pack, run: Run) -> None:
-        self._pictures, self._run = pack[0]["pictures"], run
+        self._pictures = pack[0]["pictures"]
+        self._run = run
         self.anomalous = pack[0]["digits"] != NORMAL_DIGIT
-        self._ones, self._others = np.flatnonzero(~self.anomalous), np.flatnonzero(self.anomalous)
+        self._ones = np.flatnonzero(~self.anomalous)
+        self._others = np.flatnonzero(self.anomalous)
 
     def take(self, samples: np.ndarray) -> Tensor:
         return to_batch(self._pictures[samples, :, :, None].repeat(3, axis=3)) * 2 - 1
@@ -80,7 +84,8 @@ def transfer(config: Transfer, inputs: Inputs, out: Path, run: Run) -> None:
     """λ and α keep their published values here, so the stage is shared by all retrains and trials."""
     seed(run)
     digits = Digits(Pack(inputs["digits"] / DIGITS), run)
-    extractor, classifier = place(Extractor()), place(residual_classifier())
+    extractor = place(Extractor())
+    classifier = place(residual_classifier())
     total = config.gan_steps + config.encoder_steps + config.steps
     train_gan(extractor.gan, digits.normal, Gan(steps=config.gan_steps), out, part(run, "gan", 0, total))
     encoder_run = part(run, "encoder", config.gan_steps, total)
@@ -103,13 +108,11 @@ def transfer(config: Transfer, inputs: Inputs, out: Path, run: Run) -> None:
 
 
 def finetune(config: Finetune, inputs: Inputs, out: Path, run: Run) -> None:
-    """Without a `transfer` input the classifier starts from nothing, as in the paper's ablation."""
     seed(run)
     squeeze_excitation = any("excite" in name for name in load_file(inputs["encoder"] / WEIGHTS))
     network = place(PaperNetwork(squeeze_excitation))
     load_weights(network.extractor, inputs["encoder"])
-    if "transfer" in inputs:
-        load_weights(network.classifier, inputs["transfer"])
+    load_weights(network.classifier, inputs["transfer"])
     spec = TowerSpec(recipe="paper", side=THUMBNAIL_SIDE, squeeze_excitation=squeeze_excitation)
     model = TowerPredictor(spec, network)
     train_classifier(model, network.classifier, Crops(Pack(inputs["train"]), "thumbnail"), config, inputs, out, run)

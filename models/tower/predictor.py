@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from ..saving import Predictor
-from .answers import CLASSES, Verdict, answer
+from .inference import CLASSES, Verdict, answer
 from .networks import ModernNetwork, PaperNetwork
 
 

@@ -17,18 +17,18 @@ from pydantic import TypeAdapter
 
 from models.folders import CARD, WEIGHTS, combined_digest
 from tasks.audit.chain import Audit, replay
-from tasks.audit.restoring import photo_reader
-from tasks.documents import DocumentError, read_text
-from tasks.errors import Refused, UsageError
-from tasks.intake.data_set import samples_of
-from tasks.intake.files import files_of
-from tasks.progress import bar
+from tasks.core.documents import DocumentError, read_text
+from tasks.core.errors import Refused, UsageError
+from tasks.core.progress import bar
+from tasks.core.store import aside, digest
+from tasks.core.workspace import Workspace
+from tasks.datasets.restoring import photo_reader
+from tasks.datasets.versions import samples_of
+from tasks.domain.samples import files_of
+from tasks.ledger.chain import Entries, Entry, Ledger
+from tasks.ledger.history import History, ModelHistory, Version
+from tasks.ledger.records import Bundling, Record
 from tasks.promotion import signatures
-from tasks.promotion.history import FamilyHistory, History, Version
-from tasks.promotion.ledger import Entries, Entry, Ledger
-from tasks.promotion.records import Bundling, Record
-from tasks.store import aside, digest
-from tasks.workspace import Workspace
 
 LEDGER = "ledger.jsonl"
 LISTING = "files.json"
@@ -37,49 +37,53 @@ Reader = Callable[[], bytes | None]
 """Gives nothing for a photo that was erased."""
 
 
-def _evidence(history: FamilyHistory, version: Version) -> dict[str, str]:
+def _evidence(history: ModelHistory, version: Version) -> dict[str, str]:
     """The digests of a version's manifests and score rows, by their names in a bundle."""
-    entries = {version.model.data_entry, *(gate.record.data_entry for gate in version.gates)}
+    entries = {version.record.data_entry, *(gate.record.data_entry for gate in version.gates)}
     manifests = {f"manifests/entry-{number}.parquet": history.data_at(number).manifest for number in sorted(entries)}
     return manifests | {f"scores/entry-{gate.number}.json": gate.record.rows for gate in version.gates}
 
 
-def _contents(workspace: Workspace, family: str, number: int, photos: bool, positions: bool) -> dict[str, Reader]:
-    history, store = History.of(workspace)[family], workspace.store
+def _contents(workspace: Workspace, model_name: str, number: int, photos: bool, positions: bool) -> dict[str, Reader]:
+    history = History.of(workspace)[model_name]
+    store = workspace.store
     version = history.version(number)
-    model = store.model(version.model.model_sha256)
-    files: dict[str, Reader] = {f"model/{name}": (model / name).read_bytes for name in (CARD, WEIGHTS)}
+    weights = store.model(version.record.model_sha256)
+    files: dict[str, Reader] = {f"model/{name}": (weights / name).read_bytes for name in (CARD, WEIGHTS)}
     files |= {name: partial(store.get, stored) for name, stored in _evidence(history, version).items()}
-    for data in map(history.data_at, {version.model.data_entry, *(gate.record.data_entry for gate in version.gates)}):
+    for data in map(history.data_at, {version.record.data_entry, *(gate.record.data_entry for gate in version.gates)}):
         if positions:
             files[f"positions/{data.positions}.parquet"] = partial(store.get, data.positions)
         if photos:
-            read = photo_reader(workspace, family, data)
+            read = photo_reader(workspace, model_name, data)
             files |= {f"photos/{name}": partial(read, name) for name in sorted(files_of(samples_of(workspace, data)))}
     return files
 
 
 def export_bundle(
-    workspace: Workspace, family: str, number: int, out: Path, report: bytes, *, photos: bool, positions: bool
+    workspace: Workspace, model_name: str, number: int, out: Path, report: bytes, *, photos: bool, positions: bool
 ) -> Entry[Bundling]:
-    files, ledger, unfinished = _contents(workspace, family, number, photos, positions), Ledger(workspace), aside(out)
+    files = _contents(workspace, model_name, number, photos, positions)
+    ledger = Ledger(workspace)
+    unfinished = aside(out)
     try:
         with ZipFile(unfinished, "w", ZIP_DEFLATED, compresslevel=1) as archive, bar("Bundling") as advance:
             archive.writestr("report.html", report)
             digests = {"report.html": digest(report)}
             for done, (name, read) in enumerate(files.items(), 1):
-                if (content := read()) is not None:
+                content = read()
+                if content is not None:
                     archive.writestr(name, content)
                     digests[name] = digest(content)
                 advance(done, len(files))
             listing = json.dumps(digests, indent=1).encode()
             archive.writestr(LISTING, listing)
-            entry = ledger.append(family, lambda _: Bundling(version=number, listing=digest(listing)))
+            entry = ledger.append(model_name, lambda _: Bundling(version=number, listing=digest(listing)))
             archive.writestr(LEDGER, "".join(json.dumps(asdict(e)) + "\n" for e in ledger.entries()[: entry.number]))
         unfinished.replace(out)
     finally:
         unfinished.unlink(missing_ok=True)
-    ledger.commit_head(f"Bundle {family} {number}")
+    ledger.commit_head(f"Bundle {model_name} {number}")
     return entry
 
 
@@ -121,14 +125,14 @@ def _trusted(signers: Path) -> dict[str, list[str]]:
 
 
 def _file_faults(
-    history: FamilyHistory, version: Version, claimed: dict[str, str], found: dict[str, str]
+    history: ModelHistory, version: Version, claimed: dict[str, str], found: dict[str, str]
 ) -> Iterator[str]:
     wanted = claimed | _evidence(history, version)
     for name in sorted(wanted.keys() | found.keys()):
         if wanted.get(name) != found.get(name):
             yield f"{name} {'is missing' if name not in found else 'was edited' if name in wanted else 'was added'}."
-    if combined_digest(*(found.get(f"model/{name}", "") for name in (CARD, WEIGHTS))) != version.model.model_sha256:
-        yield f"The model is not the one that was registered as {history.name} {version.model.version}."
+    if combined_digest(*(found.get(f"model/{name}", "") for name in (CARD, WEIGHTS))) != version.record.model_sha256:
+        yield f"The model is not the one that was registered as {history.name} {version.record.version}."
 
 
 def verify_bundle(path: Path, head: str | None = None, signers: Path | None = None) -> Audit:

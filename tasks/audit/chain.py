@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
-from tasks.errors import LinewardenError
+from tasks.core.errors import LinewardenError
+from tasks.ledger.chain import Entries, Entry, chain_faults, require_readable
+from tasks.ledger.history import History
+from tasks.ledger.records import Decision, Record, ReviewerChange
 from tasks.promotion import signatures
-from tasks.promotion.history import History
-from tasks.promotion.ledger import Entries, Entry, chain_faults, require_readable
-from tasks.promotion.records import Decision, Record, ReviewerChange
 from tasks.promotion.reviewers import required_keys
 
 
@@ -21,16 +21,16 @@ class Audit(BaseModel):
     notes: list[str]
 
 
-def _decision_faults(history: History, family: str, actor: str, decision: Decision) -> Iterator[str]:
+def _decision_faults(history: History, model_name: str, actor: str, decision: Decision) -> Iterator[str]:
     """An approval that Linewarden would have refused was written by something else."""
-    if decision.action == "rollback" and decision.version and decision.version not in history[family].former:
+    if decision.action == "rollback" and decision.version and decision.version not in history[model_name].former:
         yield "rolls back to a version that was no former champion"
     if decision.action != "approve":
         return
-    version = history[family].versions.get(decision.version or 0)
-    if version is None or decision.version != history[family].challenger:
+    version = history[model_name].versions.get(decision.version or 0)
+    if version is None or decision.version != history[model_name].challenger:
         yield "approves a version that was not the challenger"
-    elif (decision.gate_report, decision.model_sha256) != (version.gates[-1].hash, version.model.model_sha256):
+    elif (decision.gate_report, decision.model_sha256) != (version.gates[-1].hash, version.record.model_sha256):
         yield "names another gate report or model than its version had"
     elif actor in version.barred and not decision.self_approved:
         yield f"is an approval by {actor}, an author, and is not marked self-approved"
@@ -72,7 +72,8 @@ def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:
 
 def replay(entries: Entries, head: str | None) -> tuple[History, Audit]:
     """`head` is the hash of an entry, perhaps after its number, that the auditor got another way."""
-    faults, notes = chain_faults(entries, None), list[str]()
+    faults = chain_faults(entries, None)
+    notes = list[str]()
     if not faults:
         # An entry that cannot be parsed at all is reported below.
         with suppress(ValidationError):

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from tasks.audit.chain import Audit
-from tasks.documents import DocumentError, parse_yaml, read_text
-from tasks.promotion.history import History
-from tasks.promotion.ledger import Entry
-from tasks.promotion.records import Decision
-from tasks.workspace import GATES, HEAD, Workspace
+from tasks.core.documents import DocumentError, parse_yaml, read_text
+from tasks.core.workspace import GATES, HEAD, Workspace
+from tasks.ledger.chain import Entry
+from tasks.ledger.history import History
+from tasks.ledger.records import Decision
+from tasks.versioning.git import Git
 
 
 def _head(entry: Entry[Decision]) -> str:
@@ -34,13 +35,13 @@ def _allows_self_approval(policy: str) -> bool:
 
 def _policies_around(workspace: Workspace, commit: str) -> list[str]:
     """For an approval that names no commit: the policy then, and the next, into which an uncommitted edit went."""
-    later = workspace.git.changes(GATES, commit)
-    following = workspace.git.show(later[-1].id, GATES) if later else read_text(workspace.root / GATES)
-    return [workspace.git.show(commit, GATES), following]
+    later = Git(workspace.root).changes(GATES, commit)
+    following = Git(workspace.root).show(later[-1].id, GATES) if later else read_text(workspace.root / GATES)
+    return [Git(workspace.root).show(commit, GATES), following]
 
 
 def _check_self_approval(workspace: Workspace, entry: Entry[Decision], heads: dict[str, str], audit: Audit) -> None:
-    git = workspace.git
+    git = Git(workspace.root)
     commit = entry.record.commit
     name = f"Ledger entry {entry.number} is a self-approval of {entry.family} {entry.record.version}"
     if commit and not (git.has(commit) and git.is_on_a_branch(commit)):

@@ -3,11 +3,14 @@
 from functools import cache
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from tasks.errors import UsageError, unknown
-from tasks.family import Family
+from tasks.core.errors import UsageError, unknown
 
-BUILT_IN = {name: f"tasks.families.{name}:{name.title()}" for name in ("tower", "raindrop", "insulator")}
+if TYPE_CHECKING:
+    from tasks.family import Family
+
+BUILT_IN = {name: f"tasks.families.{name}.family:{name.title()}" for name in ("tower", "raindrop", "insulator")}
 
 
 @cache
@@ -20,7 +23,7 @@ def family_names() -> list[str]:
 
 
 @cache
-def family_named(name: str) -> Family:
+def family_named(name: str) -> "Family":
     if name not in _known():
         raise UsageError(unknown("family", name, _known()))
     return resolve_name(_known()[name])()

@@ -1,113 +1,105 @@
-"""One photo through the three champions: clean it if it has drops, find insulators and faults, score towers."""
+"""Takes one photo through whatever champions there are, each after those whose results it needs."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 
-import numpy as np
-from PIL import Image
-
-from tasks.errors import UsageError
-from tasks.families import family_named
-from tasks.inspection.results import FAMILIES, Assessment, Seen
-from tasks.inspection.scales import Cleaning, detect_at_scale
-from tasks.intake.kinds import kind_of
-from tasks.intake.photos import Photo
-from tasks.intake.samples import Box
-from tasks.names import fold
-from tasks.promotion.records import Registration
-from tasks.scoring import Model
-from tasks.settings.params import load_params
-from tasks.workspace import Workspace
-
-TOWER_CLASSES = ("tower", "杆塔")
-SOUND_PARTS = ("insulator", "insulators", "insulator string", "绝缘子", *TOWER_CLASSES)
-NO_TOWER_BOX = "no tower box"
-WET_SHARE = 0.012
-"""A photo has drops when the restorer would visibly change this much of it."""
+from tasks.core.errors import UsageError
+from tasks.domain.findings import Detection, NotAssessed, Observation, Scene
+from tasks.domain.photos import Photo
+from tasks.domain.samples import Box
+from tasks.inference.pipeline import Pipeline, Settings
+from tasks.inspection.results import Assessment
+from tasks.ledger.records import Registration
+from tasks.settings.models import Model, model_named
 
 
 @dataclass(frozen=True)
 class Champion:
-    model: Registration
-    live: Model
+    """What an inspection knows of a champion before it is loaded."""
 
-    def answer(self, picture: np.ndarray) -> Any:
-        return self.live.predict([picture])[0]
+    model: Model
+    registration: Registration
+    fault_classes: list[str]
 
-    def assessed(self, seen: Sequence[Seen], scores: Sequence[float], why: str = "") -> Assessment:
-        threshold = self.model.spec.get("threshold", 0)
-        return Assessment(
-            outcome="finding" if why or any(thing.fault for thing in seen) else "clear",
-            why=why,
-            version=self.model.version,
-            model_sha256=self.model.model_sha256,
-            seen=list(seen),
-            certainty=min((abs(score - threshold) for score in scores), default=threshold),
-        )
+    @property
+    def settings(self) -> Settings:
+        """An inspection declines other kinds of photo, and shows large ones at the scale of the training photos."""
+        return Settings(self.registration.kinds, self.registration.photo_side)
 
 
 def skipped(why: str) -> Assessment:
+    """Return the result of a model that did not look at a photo."""
     return Assessment(outcome="not assessed", why=why)
 
 
-def fault_classes(workspace: Workspace, detector: Registration | None) -> list[str]:
-    classes, named = detector.spec["classes"] if detector else [], load_params(workspace.root).inspect.faults
-    faults = [name for name in classes if name not in SOUND_PARTS] if named is None else list(map(fold, named))
-    if classes and (strange := [name for name in faults if name not in classes]):
-        raise UsageError(f"params.yaml: inspect.faults: unknown class {strange[0]!r}. Known: {', '.join(classes)}.")
-    return faults
+def running_order(names: Sequence[str]) -> list[str]:
+    """Return the models so that each comes after those that it needs. Needs that form a circle are a UsageError."""
+    families = {name: model_named(name).family for name in names}
+    needs = {name: [other for other in names if families[other].name in families[name].needs] for name in names}
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise UsageError(f"These families need each other's results: {', '.join(error.args[1])}.") from error
 
 
+def _assessment(champion: Champion, observed: Observation) -> Assessment:
+    threshold = champion.registration.spec.get("threshold", 0)
+    found = bool(observed.finding) or any(detection.fault for detection in observed.detections)
+    return Assessment(
+        outcome="not assessed" if observed.not_assessed else "finding" if found else "clear",
+        why=observed.not_assessed or observed.finding,
+        version=champion.registration.version,
+        model_sha256=champion.registration.model_sha256,
+        seen=list(observed.detections),
+        certainty=min((abs(score - threshold) for score in observed.scores), default=threshold),
+        finds_faults=champion.model.family.finds_faults,
+    )
+
+
+@dataclass(frozen=True)
 class Champions:
-    def __init__(self, models: Mapping[str, Registration], live: Mapping[str, Model], faults: Sequence[str]) -> None:
-        self.by_family = {name: Champion(model, live[name]) for name, model in models.items()}
-        self.faults = faults
+    """The models of an inspection, loaded."""
 
-    def _unfit(self, family: str, kind: str) -> Assessment | None:
-        if family not in self.by_family:
-            return skipped("no champion")
-        learnt = self.by_family[family].model.kinds
-        return None if kind in learnt else skipped(f"wrong kind: {kind}, and the model learnt {' and '.join(learnt)}")
+    champions: Mapping[str, Champion | None]
+    """In running order. A model with no champion is reported as that."""
+    pipelines: Mapping[str, Pipeline]
 
-    def _clean(self, photo: Photo) -> tuple[Assessment, Photo]:
-        champion = self.by_family["raindrop"]
-        cleaning = Cleaning(lambda pixels: champion.answer(pixels).picture, photo.pixels, champion.model.photo_side)
-        if cleaning.share < WET_SHARE:
-            return champion.assessed([], []), photo
-        found = champion.assessed([], [], f"drops on {cleaning.share:.1%} of the photo")
-        return found, replace(photo, image=Image.fromarray(cleaning.applied()))
+    def _run(self, champion: Champion, scene: Scene) -> tuple[Assessment, Photo]:
+        family = champion.model.family
+        pipeline = self.pipelines[champion.model.name]
+        declined = pipeline.declines(scene.photo)
+        if declined:
+            return skipped(declined), scene.photo
+        photo = scene.photo
+        try:
+            regions = family.regions(scene)
+            observed = family.observe(scene, regions, pipeline.predict(photo, regions))
+            assessment = _assessment(champion, observed)
+            photo = photo if observed.changed is None else photo.with_pixels(observed.changed)
+        except NotAssessed as reason:
+            assessment = skipped(str(reason))
+        return assessment.model_copy(update={"reads_boxes": family.reads_crops}), photo
 
-    def _detect(self, photo: Photo) -> Assessment:
-        champion = self.by_family["insulator"]
-        found = detect_at_scale(lambda pixels: champion.answer(pixels).boxes, photo.pixels, champion.model.photo_side)
-        seen = [
-            Seen(label=d.label, score=d.score, box=d.box, fault=d.label in self.faults) for d in found if d.reported
-        ]
-        result = champion.assessed(seen, [detection.score for detection in found])
-        blind = {"outcome": "not assessed", "why": "the model knows no class that is a fault"}
-        return result if self.faults else result.model_copy(update=blind)
+    def assess(self, original: Photo, boxes: Sequence[Box], box_error: str) -> tuple[dict[str, Assessment], Photo]:
+        """Return each model's result, the last to run first, and the photo as it was last changed.
 
-    def _score_towers(self, photo: Photo, boxes: Sequence[Box]) -> Assessment:
-        if not boxes:
-            return skipped(NO_TOWER_BOX)
-        champion = self.by_family["tower"]
-        verdicts = [champion.answer(crop) for crop in family_named("tower").pictures(photo, boxes)]
-        seen = [
-            Seen(label="anomalous" if v.anomalous else "normal", score=v.score, box=box.corners, fault=v.anomalous)
-            for box, v in zip(boxes, verdicts, strict=True)
-        ]
-        return champion.assessed(seen, [verdict.score for verdict in verdicts])
-
-    def assess(self, photo: Photo, supplied: Sequence[Box] | str) -> tuple[dict[str, Assessment], Photo]:
-        """The assessments, and the photo they were made on. `supplied` is tower boxes, or why they are unusable."""
-        kind = kind_of(photo)
-        unfit = {family: self._unfit(family, kind) for family in FAMILIES}
-        drops, photo = (unfit["raindrop"], photo) if unfit["raindrop"] else self._clean(photo)
-        things = unfit["insulator"] or self._detect(photo)
-        detected = [Box("tower", *seen.box) for seen in things.seen if seen.label in TOWER_CLASSES]
-        if isinstance(supplied, str):
-            towers = unfit["tower"] or skipped(f"unreadable tower box: {supplied}")
-        else:
-            towers = unfit["tower"] or self._score_towers(photo, supplied or detected)
-        return {"tower": towers, "insulator": things, "raindrop": drops}, photo
+        `boxes` lay beside the photo, and `box_error` says why their files could not be used.
+        """
+        results: dict[str, Assessment] = {}
+        detections: dict[str, list[Detection]] = defaultdict(list)
+        changed: dict[str, Photo] = {}
+        for name, champion in self.champions.items():
+            if not champion:
+                results[name] = skipped("no champion")
+                continue
+            family = champion.model.family
+            photo = [original, *(changed[other] for other in changed if other in family.needs)][-1]
+            earlier = {other: detections[other] for other in family.needs}
+            results[name], after = self._run(champion, Scene(photo, boxes, box_error, earlier, champion.fault_classes))
+            results[name].on_cleaned_photo = photo is not original and results[name].outcome != "not assessed"
+            detections[family.name] += results[name].seen
+            if after is not photo:
+                changed[family.name] = after
+        return dict(reversed(results.items())), [original, *changed.values()][-1]

@@ -9,36 +9,41 @@ from pathlib import Path
 from lxml import builder, etree
 
 from models.folders import file_digest
-from tasks.errors import DataError, UsageError
+from tasks.core.errors import DataError, UsageError
+from tasks.core.names import fold
+from tasks.core.store import digest, write_whole
+from tasks.datasets.proposals import Proposals
+from tasks.domain.findings import Detection
+from tasks.domain.samples import Box
 from tasks.inspection.label_sheet import update_sheet
-from tasks.inspection.results import Inspected, Seen
+from tasks.inspection.results import Inspected
 from tasks.inspection.tables import Results
 from tasks.intake.delivery import PHOTO_TYPES, Delivery, ReadError
 from tasks.intake.labels.finder import stem_of
-from tasks.intake.proposals import Proposals
-from tasks.intake.samples import Box
-from tasks.names import fold
-from tasks.store import digest, write_whole
+from tasks.settings.models import model_named
 
-LABELLED_FAMILIES = ("tower", "insulator")
 SHEET = "labels.csv"
 
 
-def _assessed(results: Results, family: str) -> Iterator[Inspected]:
-    return (photo for photo in results() if photo.sha256 and photo.families[family].version)
+def _proposing(results: Results) -> list[str]:
+    return [name for name in next(results()).families if model_named(name).family.proposes_boxes]
+
+
+def _assessed(results: Results, model_name: str) -> Iterator[Inspected]:
+    return (photo for photo in results() if photo.sha256 and photo.families[model_name].version)
 
 
 def proposals_of(results: Results) -> Proposals:
     """Return the boxes that `write_labels` proposes. A family that assessed no photo is left out."""
     proposals: Proposals = {}
-    for family in LABELLED_FAMILIES:
-        for photo in _assessed(results, family):
-            boxes = [Box(seen.label, *seen.box) for seen in photo.families[family].seen]
-            proposals.setdefault(family, {})[photo.sha256 or ""] = boxes
+    for model_name in _proposing(results):
+        for photo in _assessed(results, model_name):
+            boxes = [Box(seen.label, *seen.box) for seen in photo.families[model_name].seen]
+            proposals.setdefault(model_name, {})[photo.sha256 or ""] = boxes
     return proposals
 
 
-def _voc(photo: Inspected, seen: list[Seen], name: str) -> bytes:
+def _voc(photo: Inspected, seen: list[Detection], name: str) -> bytes:
     tag = builder.E
 
     def corners(box: list[float]) -> list[object]:
@@ -114,7 +119,7 @@ class LabelFolder:
                 return place
         raise UsageError(f"{place} is not the photo that was inspected. Move it away, and run the command again.")
 
-    def propose(self, place: Path, photo: Inspected, seen: list[Seen]) -> None:
+    def propose(self, place: Path, photo: Inspected, seen: list[Detection]) -> None:
         """Write the label file of the photo at `place`, unless it has one."""
         namesakes = self._namesakes(place)
         if len(namesakes) > 1:
@@ -126,14 +131,14 @@ class LabelFolder:
             write_whole(label_file, content)
 
 
-def _write_delivery(photos: Iterable[Inspected], family: str, flight: Delivery, folder: Path) -> None:
+def _write_delivery(photos: Iterable[Inspected], model_name: str, flight: Delivery, folder: Path) -> None:
     labels = LabelFolder(folder)
     certainties: dict[str, float] = {}
     for photo in photos:
         with suppress(ReadError):
             place = labels.copy(photo, flight)
-            labels.propose(place, photo, photo.families[family].seen)
-            certainties[place.relative_to(folder).as_posix()] = photo.families[family].certainty
+            labels.propose(place, photo, photo.families[model_name].seen)
+            certainties[place.relative_to(folder).as_posix()] = photo.families[model_name].certainty
     if certainties:
         update_sheet(folder / SHEET, certainties)
 
@@ -143,5 +148,5 @@ def write_labels(results: Results, flight: Delivery, folder: Path) -> None:
 
     A photo that the system fails to read is left for the next run, and is listed in `flight.unread`.
     """
-    for family in LABELLED_FAMILIES:
-        _write_delivery(_assessed(results, family), family, flight, folder / family)
+    for model_name in _proposing(results):
+        _write_delivery(_assessed(results, model_name), model_name, flight, folder / model_name)

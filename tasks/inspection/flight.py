@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from heapq import nlargest
@@ -12,30 +12,31 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from models.folders import file_digest
-from tasks import figures
-from tasks.documents import DocumentError
-from tasks.errands import HERE, Errand, Runner
-from tasks.errors import UsageError
-from tasks.families import family_named
-from tasks.families.tower import NAMES
+from tasks.core.documents import DocumentError
+from tasks.core.errors import UsageError
+from tasks.core.jobs import LOCAL, Job, Runner
+from tasks.core.progress import ahead
+from tasks.core.store import digest, value_digest, write_whole
+from tasks.core.workspace import Workspace
+from tasks.domain import drawing
+from tasks.domain.photos import Photo, PhotoError, encode
+from tasks.domain.samples import Box
+from tasks.families import BUILT_IN
+from tasks.inference.loading import job_pipeline, version_files
+from tasks.inference.out_folder import CLEANED
+from tasks.inference.shards import PHOTO_WORKERS, PhotoFile, through_shards
+from tasks.inference.unread import ReadLabels, read_failure
 from tasks.inspection import corrections, kept, tables
-from tasks.inspection.champions import NO_TOWER_BOX, TOWER_CLASSES, Champions, fault_classes, skipped
+from tasks.inspection.champions import Champion, Champions, running_order, skipped
 from tasks.inspection.identity import require_same_flight
-from tasks.inspection.results import FAMILIES, OUTCOMES, Inspected
+from tasks.inspection.results import OUTCOMES, Inspected
 from tasks.intake.delivery import Delivery, ReadError, utf8_name
 from tasks.intake.labels.boxes import placed_boxes
-from tasks.intake.photos import Photo, PhotoError, encode
-from tasks.intake.samples import Box
-from tasks.prediction.live import live_files, live_model
-from tasks.prediction.out_folder import CLEANED
-from tasks.prediction.shards import LANES, Shot, through_shards
-from tasks.prediction.unread import ReadLabels, read_failure
-from tasks.progress import ahead
-from tasks.promotion.history import History
-from tasks.promotion.ledger import Ledger
-from tasks.promotion.records import ModelUse, Registration
-from tasks.store import digest, value_digest, write_whole
-from tasks.workspace import Workspace
+from tasks.ledger.chain import Ledger
+from tasks.ledger.history import History
+from tasks.ledger.records import ModelUse
+from tasks.settings.models import model_named, model_names
+from tasks.settings.params import load_params
 
 TABLE, MAP, REPORT = "findings.csv", "findings.geojson", "report.html"
 
@@ -61,7 +62,9 @@ class Inspection(BaseModel):
         return (self.pending.get(stamp) or kept.load(self.out, stamp) for stamp in self.stamps)
 
     def worst(self, count: int) -> list[Inspected]:
-        return nlargest(count, (photo for photo in self.results() if photo.faults), key=lambda photo: photo.severity)
+        return nlargest(
+            count, (photo for photo in self.results() if photo.outcome == "finding"), key=lambda photo: photo.severity
+        )
 
     def picture(self, photo: Inspected, part: str) -> bytes | None:
         """`marked` has the boxes; `original` exists where the photo was cleaned first."""
@@ -69,33 +72,38 @@ class Inspection(BaseModel):
         return file.read_bytes() if file.exists() else None
 
 
-def _tower_boxes(shot: Shot, photo: Photo) -> list[Box] | str:
+def _boxes_beside(file: PhotoFile, photo: Photo) -> tuple[Sequence[Box], str]:
+    """The boxes, or why their files cannot be used."""
     try:
-        return [box for box in placed_boxes(shot.claims, photo)[0] if box.label in (*TOWER_CLASSES, *NAMES)]
+        return placed_boxes(file.annotations, photo)[0], ""
     except DocumentError as error:
-        return str(error)
+        return (), str(error)
+
+
+def _unseen(names: Iterable[str], path: str, stamp: str, why: str) -> Inspected:
+    return Inspected(path=path, stamp=stamp, families=dict.fromkeys(reversed(list(names)), skipped(why)))
 
 
 def _draw(result: Inspected, original: Photo, assessed: Photo, out: Path) -> None:
     seen = [thing for found in result.families.values() for thing in found.seen]
     layers = [
         (colour, [Box(f"{s.label} {s.score:.2f}", *s.box) for s in seen if s.fault == fault])
-        for colour, fault in ((figures.TRUE, False), (figures.FOUND, True))
+        for colour, fault in ((drawing.TRUE, False), (drawing.FOUND, True))
     ]
-    pictures = {"marked": figures.preview(assessed.image, *layers)}
-    pictures |= {"original": figures.preview(original.image)} if result.cleaned else {}
+    pictures = {"marked": drawing.preview(assessed.image, *layers)}
+    pictures |= {"original": drawing.preview(original.image)} if result.cleaned else {}
     for part, picture in pictures.items():
-        write_whole(kept.kept_file(out, result.stamp, f"{part}.jpg"), figures.jpeg(picture))
+        write_whole(kept.kept_file(out, result.stamp, f"{part}.jpg"), drawing.jpeg(picture))
 
 
-def _inspected(champions: Champions, shot: Shot, stamp: str, out: Path) -> Inspected:
+def _inspected(champions: Champions, file: PhotoFile, stamp: str, out: Path) -> Inspected:
     try:
-        content, photo = shot.read()
+        content, photo = file.read()
     except PhotoError as error:
-        return Inspected(path=shot.name, stamp=stamp, families=dict.fromkeys(FAMILIES, skipped(f"unreadable: {error}")))
-    families, assessed = champions.assess(photo, _tower_boxes(shot, photo))
+        return _unseen(champions.champions, file.name, stamp, f"unreadable: {error}")
+    families, assessed = champions.assess(photo, *_boxes_beside(file, photo))
     result = Inspected(
-        path=shot.name,
+        path=file.name,
         stamp=stamp,
         sha256=digest(content),
         width=photo.width,
@@ -105,24 +113,31 @@ def _inspected(champions: Champions, shot: Shot, stamp: str, out: Path) -> Inspe
         families=families,
     )
     if result.cleaned:
-        write_whole(kept.kept_file(out, stamp, CLEANED), encode(assessed.pixels, photo, shot.name))
-    if result.faults:
+        write_whole(kept.kept_file(out, stamp, CLEANED), encode(assessed.pixels, photo, file.name))
+    if result.outcome == "finding":
         _draw(result, photo, assessed, out)
     return result
 
 
 def inspect_shard(
-    models: Mapping[str, Registration],
-    faults: list[str],
-    job: str,
-    shots: list[Shot],
+    models: Mapping[str, Champion | None],
+    run_id: str,
+    files: list[PhotoFile],
     stamps: list[str],
     inputs: Mapping[str, Path],
     out: Path,
 ) -> list[Inspected]:
-    live = {name: live_model(family_named(name), inputs, job, min(LANES, len(shots))) for name in models}
-    champions = Champions(models, live, faults)
-    return list(ahead(lambda item: _inspected(champions, *item, out), zip(shots, stamps, strict=True), threads=LANES))
+    """Return the results of a shard's photos, and write their pictures under `out`. This is a job's work."""
+    workers = min(PHOTO_WORKERS, len(files))
+    pipelines = {
+        name: job_pipeline(champion.model, inputs, run_id, champion.settings, workers)
+        for name, champion in models.items()
+        if champion
+    }
+    champions = Champions(models, pipelines)
+    return list(
+        ahead(lambda item: _inspected(champions, *item, out), zip(files, stamps, strict=True), threads=PHOTO_WORKERS)
+    )
 
 
 def _stamps(flight: Delivery, boxes: ReadLabels, setup: object) -> dict[str, str]:
@@ -132,43 +147,56 @@ def _stamps(flight: Delivery, boxes: ReadLabels, setup: object) -> dict[str, str
         stamps[name] = value_digest(name)[:32]
         with suppress(ReadError):
             facts = flight.stat(name)
-            claims = repr(boxes.claims(name) or None)
-            stamps[name] = value_digest([name, facts.st_size, facts.st_mtime_ns, claims, setup])[:32]
+            annotations = repr(boxes.annotations(name) or None)
+            stamps[name] = value_digest([name, facts.st_size, facts.st_mtime_ns, annotations, setup])[:32]
     return stamps
 
 
 def _pending(
-    flight: Delivery, boxes: ReadLabels, stamps: Mapping[str, str], finished: set[str], out: Path
+    names: Sequence[str], flight: Delivery, boxes: ReadLabels, stamps: Mapping[str, str], finished: set[str], out: Path
 ) -> Iterator[Inspected]:
-    """A photo whose boxes could not be read keeps what the other models found."""
-    for name, stamp in stamps.items():
+    """A photo whose boxes could not be read keeps what the models that need none have found."""
+    for path, stamp in stamps.items():
         if stamp not in finished:
-            families = dict.fromkeys(FAMILIES, skipped(read_failure(name, flight)))
-            yield Inspected(path=name, stamp=stamp, families=families)
-        elif name in boxes.missing:
+            yield _unseen(names, path, stamp, read_failure(path, flight))
+        elif path in boxes.missing:
             result = kept.load(out, stamp)
-            if result.families["tower"].version or result.families["tower"].why == NO_TOWER_BOX:
-                result.families["tower"] = skipped(boxes.missing[name])
-                yield result
+            unknown = [name for name, found in result.families.items() if found.reads_boxes]
+            result.families |= dict.fromkeys(unknown, skipped(boxes.missing[path]))
+            yield result
+
+
+def _champions(workspace: Workspace, history: History) -> dict[str, Champion | None]:
+    """In running order. A plug-in's model is listed once the workspace has data for it."""
+    named_faults = load_params(workspace.root).inspect.faults
+    champions: dict[str, Champion | None] = {}
+    for name in running_order([name for name in model_names() if name in BUILT_IN or history[name].data]):
+        champions[name] = None
+        if history[name].champion:
+            registration = history[name].version(None).record
+            model = model_named(name)
+            champions[name] = Champion(model, registration, model.family.fault_classes(registration.spec, named_faults))
+    return champions
 
 
 def _assess(workspace: Workspace, history: History, flight: Delivery, out: Path, runner: Runner) -> Inspection:
     """Bring the results in `out` up to date with the flight and the champions."""
-    models = {name: history[name].version(None).model for name in FAMILIES if history[name].champion}
-    faults = fault_classes(workspace, models.get("insulator"))
-    files = dict(ChainMap(*(live_files(workspace.store, history[name].version(None)) for name in models)))
+    champions = _champions(workspace, history)
+    models = {name: champion for name, champion in reversed(champions.items()) if champion}
+    inputs = dict(ChainMap(*(version_files(workspace.store, history[name].version(None)) for name in models)))
     boxes = ReadLabels(flight)
-    stamps = _stamps(flight, boxes, [faults, [model.model_sha256 for model in models.values()]])
-    job = uuid.uuid4().hex
+    setup = {name: (champion.registration.model_sha256, champion.fault_classes) for name, champion in models.items()}
+    stamps = _stamps(flight, boxes, [list(champions), setup])
+    run_id = uuid.uuid4().hex
 
-    def errand(shots: list[Shot]) -> Errand[list[Inspected]]:
-        work = partial(inspect_shard, models, faults, job, shots, [stamps[shot.name] for shot in shots])
-        return Errand(work, files, out, tuple(models))
+    def job(files: list[PhotoFile]) -> Job[list[Inspected]]:
+        work = partial(inspect_shard, champions, run_id, files, [stamps[file.name] for file in files])
+        return Job(work, inputs, out, tuple(champion.model.family.name for champion in models.values()))
 
     kept.prune(out, set(stamps.values()), flight.unread)
     finished = kept.finished_stamps(out)
     waiting = [name for name in flight.photos if stamps[name] not in finished and name not in flight.unread]
-    for result in through_shards("Inspecting", runner, errand, flight, waiting, boxes):
+    for result in through_shards("Inspecting", runner, job, flight, waiting, boxes):
         kept.keep(out, result)
         finished.add(result.stamp)
 
@@ -176,19 +204,19 @@ def _assess(workspace: Workspace, history: History, flight: Delivery, out: Path,
         flight=utf8_name(flight.root.name),
         out=out,
         photos=len(stamps),
-        counts={family: dict.fromkeys(OUTCOMES, 0) for family in FAMILIES},
-        not_assessed={family: {} for family in FAMILIES},
-        models={family: model.version for family, model in models.items()},
+        counts={model_name: dict.fromkeys(OUTCOMES, 0) for model_name in reversed(champions)},
+        not_assessed={model_name: {} for model_name in reversed(champions)},
+        models={name: champion.registration.version for name, champion in models.items()},
         self_approved=[name for name in models if history[name].version(None).self_approved],
         notes=flight.notes,
         stamps=list(stamps.values()),
-        pending={result.stamp: result for result in _pending(flight, boxes, stamps, finished, out)},
+        pending={result.stamp: result for result in _pending(list(champions), flight, boxes, stamps, finished, out)},
     )
-    for family, found in (item for photo in done.results() for item in photo.families.items()):
-        done.counts[family][found.outcome] += 1
+    for model_name, found in (item for photo in done.results() for item in photo.families.items()):
+        done.counts[model_name][found.outcome] += 1
         if found.outcome == "not assessed":
             reason = found.why.partition(":")[0]
-            done.not_assessed[family][reason] = done.not_assessed[family].get(reason, 0) + 1
+            done.not_assessed[model_name][reason] = done.not_assessed[model_name].get(reason, 0) + 1
     return done
 
 
@@ -206,7 +234,7 @@ def _record(workspace: Workspace, done: Inspection, *, labels: bool) -> None:
     ledger.commit_head(f"Inspect {done.flight}")
 
 
-def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False, runner: Runner = HERE) -> Inspection:
+def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False, runner: Runner = LOCAL) -> Inspection:
     """Run the champions over the flight in `path`, write the findings to `out`, and enter that in the ledger.
 
     Files that the system fails to read stop nothing. They are listed in `unread`, and the next run tries them again.
@@ -216,7 +244,7 @@ def inspect(workspace: Workspace, path: Path, out: Path, *, labels: bool = False
         raise UsageError(f"--out {out} should be a folder of its own, and not one that holds the flight.")
     workspace.require_not_moved()
     history = History.of(workspace)
-    if not any(history[name].champion for name in FAMILIES):
+    if not any(history[name].champion for name in model_names()):
         raise UsageError("No family has a champion, so nothing could be assessed. Approve a challenger first.")
     flight = Delivery(path, skip=out.resolve(), partial=True)
     try:

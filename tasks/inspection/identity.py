@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from tasks.errors import UsageError
+from tasks.core.errors import UsageError
+from tasks.core.progress import bar
+from tasks.core.store import digest
+from tasks.domain.photos import PhotoError
+from tasks.inference.out_folder import CLEANED, PROGRESS
 from tasks.inspection.kept import kept_results
 from tasks.intake.delivery import Delivery, ReadError
-from tasks.intake.photos import PhotoError
-from tasks.prediction.out_folder import CLEANED, PROGRESS
-from tasks.progress import bar
-from tasks.store import digest
 
 SAMPLED = 64
 """So many of the earlier photos are looked for, so that going on with a large flight does not read it all again."""

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from tasks.core.store import write_whole
+from tasks.inference.out_folder import CLEANED, PROGRESS, remove_cleaned
 from tasks.inspection.results import Inspected
-from tasks.prediction.out_folder import CLEANED, PROGRESS, remove_cleaned
-from tasks.store import write_whole
 
 PARTS = ("marked.jpg", "original.jpg", CLEANED, "json")
 STORED_READ_FAILURE = "unreadable: it cannot be read ("
@@ -58,6 +58,6 @@ def finished_stamps(out: Path) -> set[str]:
     return {
         result.stamp
         for result in kept_results(out)
-        if not result.families["tower"].why.startswith(STORED_READ_FAILURE)
+        if not any(found.why.startswith(STORED_READ_FAILURE) for found in result.families.values())
         and (not result.cleaned or (out / CLEANED / result.path).exists())
     }

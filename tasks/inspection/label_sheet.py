@@ -6,12 +6,12 @@ import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 
-from tasks.documents import MOST_COLLECTION_BYTES, SPREADSHEET, DocumentError, read_text
-from tasks.errors import UsageError
+from tasks.core.documents import MOST_COLLECTION_BYTES, SPREADSHEET, DocumentError, read_text
+from tasks.core.errors import UsageError
+from tasks.core.names import fold
+from tasks.core.store import write_whole
+from tasks.formats.sheets import DELIMITERS, ROLES
 from tasks.inspection.tables import csv_text
-from tasks.intake.labels.sheets import DELIMITERS, ROLES
-from tasks.names import fold
-from tasks.store import write_whole
 
 HEADINGS = ["file", "certainty", "confirmed"]
 Table = list[list[str]]
@@ -31,16 +31,16 @@ def _parse(text: str) -> tuple[str, list[str | None], Table]:
 def _updated(path: Path, certainties: Mapping[str, float]) -> bytes:
     ranked = sorted(certainties, key=lambda name: (certainties[name], name))
     cells: list[dict[str | None, object]] = [{"file": n, "certainty": round(certainties[n], 3)} for n in ranked]
-    fresh = csv_text([HEADINGS, *([row.get(role, "") for role in HEADINGS] for row in cells)]).encode("utf-8-sig")
+    rewritten = csv_text([HEADINGS, *([row.get(role, "") for role in HEADINGS] for row in cells)]).encode("utf-8-sig")
     content = path.read_bytes() if path.exists() else b""
-    if fresh.startswith(content):
-        return fresh
+    if rewritten.startswith(content):
+        return rewritten
     text = read_text(path, MOST_COLLECTION_BYTES, SPREADSHEET)
     delimiter, roles, rows = _parse(text)
     column = roles.index("file")
     listed = {posixpath.normpath(row[column].strip()) for row in rows if len(row) > column}
     if roles == HEADINGS and listed <= certainties.keys() and all(row[2:] == [""] for row in rows):
-        return fresh
+        return rewritten
     added = csv_text(([row.get(role, "") for role in roles] for row in cells if row["file"] not in listed), delimiter)
     if not added:
         return content

@@ -4,16 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tasks.domain.findings import Detection
+
 Outcome = Literal["finding", "clear", "not assessed"]
 OUTCOMES: tuple[Outcome, ...] = ("finding", "clear", "not assessed")
-FAMILIES = ("tower", "insulator", "raindrop")
-
-
-class Seen(BaseModel):
-    label: str
-    score: float
-    box: list[float]
-    fault: bool
 
 
 class Assessment(BaseModel):
@@ -21,9 +15,14 @@ class Assessment(BaseModel):
     why: str = ""
     version: int | None = None
     model_sha256: str | None = None
-    seen: list[Seen] = []
+    seen: list[Detection] = []
     certainty: float = 1.0
     """How far the closest score lay from the threshold: 0 is on it."""
+    finds_faults: bool = False
+    """Whether the model can report a fault of the line. A restorer cannot."""
+    reads_boxes: bool = False
+    """Whether the result depends on the boxes beside the photo."""
+    on_cleaned_photo: bool = False
 
 
 class Inspected(BaseModel):
@@ -38,8 +37,8 @@ class Inspected(BaseModel):
     families: dict[str, Assessment]
 
     @property
-    def faults(self) -> list[tuple[str, Seen]]:
-        return [(family, seen) for family, found in self.families.items() for seen in found.seen if seen.fault]
+    def faults(self) -> list[tuple[str, Detection]]:
+        return [(model_name, seen) for model_name, found in self.families.items() for seen in found.seen if seen.fault]
 
     @property
     def severity(self) -> float:
@@ -48,6 +47,6 @@ class Inspected(BaseModel):
 
     @property
     def outcome(self) -> Outcome:
-        """For the line in the photo, which only the tower and insulator models assess."""
-        looked = any(self.families[family].outcome != "not assessed" for family in ("tower", "insulator"))
-        return "finding" if self.faults else "clear" if looked else "not assessed"
+        """For the line in the photo, which only the models that find faults assess."""
+        outcomes = {found.outcome for found in self.families.values() if found.finds_faults}
+        return next(outcome for outcome in OUTCOMES if outcome in outcomes | {"not assessed"})

@@ -6,11 +6,12 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from tasks.core.store import write_whole
 from tasks.inspection.results import Inspected
-from tasks.store import write_whole
 
 Results = Callable[[], Iterator[Inspected]]
 """Reads them from disk again, so that none stay in memory."""
+ON_THE_MAP = {"outcome", "why", "version", "model_sha256", "seen", "certainty"}
 COLUMNS = (
     "path,family,outcome,why,label,score,x0,y0,x1,y1,on_cleaned_photo,latitude,longitude,sha256,version,model_sha256"
 )
@@ -27,12 +28,12 @@ def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
 
 def _rows(results: Results) -> Iterator[list[object]]:
     for photo in results():
-        for family, found in photo.families.items():
+        for model_name, found in photo.families.items():
             faults = [[seen.label, round(seen.score, 4), *seen.box] for seen in found.seen if seen.fault]
-            cleaned = photo.cleaned and family != "raindrop" and found.outcome != "not assessed"
-            origin = [cleaned, *(photo.position or ("", "")), photo.sha256, found.version, found.model_sha256]
+            position = photo.position or ("", "")
+            origin = [found.on_cleaned_photo, *position, photo.sha256, found.version, found.model_sha256]
             yield from (
-                [photo.path, family, found.outcome, found.why, *fault, *origin] for fault in faults or [[""] * 6]
+                [photo.path, model_name, found.outcome, found.why, *fault, *origin] for fault in faults or [[""] * 6]
             )
 
 
@@ -43,7 +44,8 @@ def write_table(results: Results, path: Path) -> None:
 
 def _feature(photo: Inspected) -> str:
     point = photo.position and {"type": "Point", "coordinates": photo.position[::-1]}
-    facts = {"outcome": photo.outcome} | photo.model_dump(include={"path", "sha256", "cleaned", "families"})
+    facts: dict[str, object] = {"outcome": photo.outcome} | photo.model_dump(include={"path", "sha256", "cleaned"})
+    facts["families"] = {name: found.model_dump(include=ON_THE_MAP) for name, found in photo.families.items()}
     return json.dumps({"type": "Feature", "geometry": point, "properties": facts}, ensure_ascii=False)
 
 

@@ -3,26 +3,22 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Protocol
 
-from tasks.documents import MOST_COLLECTION_BYTES
-from tasks.errors import ServiceError, UsageError
-from tasks.intake.kinds import kind_of
+from tasks.core.documents import MOST_COLLECTION_BYTES
+from tasks.core.errors import ServiceError, UsageError
+from tasks.core.names import fold
+from tasks.core.progress import each
+from tasks.core.store import digest
+from tasks.domain.photos import Photo, PhotoError, decode
+from tasks.domain.readings import Limit, Reading
+from tasks.domain.samples import SPLIT_NAMES, Sample
 from tasks.intake.measures import SIDE, measure
-from tasks.intake.photos import Photo, PhotoError, decode
-from tasks.intake.samples import Sample
-from tasks.names import fold
-from tasks.progress import each
-from tasks.store import digest
 
 PHOTO_TYPES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp"}
 UNREAD_TYPES = {".dng", ".heic", ".heif", ".avif", ".gif", ".raw", ".arw", ".cr2", ".cr3", ".nef"}
 LITTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
-SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("val", "valid", "validation"), "val"
-)
 MOST_FILES = 2_000_000
 MOST_PHOTO_BYTES = 2**30
 
@@ -44,27 +40,6 @@ def utf8_name(name: str) -> str:
 
 def folders_of(path: str) -> list[str]:
     return [fold(part) for part in path.split("/")[:-1]]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A photo as it was read. Its sample is only partly filled where there is a fault."""
-
-    sample: Sample
-    faults: Mapping[str, str] = field(default_factory=dict)
-    """Why it cannot be used, by the name of the expectation that it fails."""
-    repairs: tuple[str, ...] = ()
-    measures: Mapping[str, float] = field(default_factory=dict)
-    """The family's own, for its limits."""
-
-    def failing(self, expectation: str, reason: str) -> "Reading":
-        return replace(self, faults={expectation: reason, **self.faults})
-
-    def measuring(self, **measures: float) -> "Reading":
-        return replace(self, measures={**self.measures, **measures})
-
-    def having(self, *repairs: str, **fields: Any) -> "Reading":
-        return replace(self, sample=replace(self.sample, **fields), repairs=self.repairs + repairs)
 
 
 class Delivery:
@@ -195,7 +170,7 @@ class Delivery:
         return content
 
     def examine(self, name: str, at_least: int | None = SIDE) -> tuple[Reading, Photo | None]:
-        given = {SPLIT_NAMES[folder] for folder in folders_of(name) if folder in SPLIT_NAMES}
+        assigned = {SPLIT_NAMES[folder] for folder in folders_of(name) if folder in SPLIT_NAMES}
         try:
             content = self.content(name)
             photo = decode(content, at_least)
@@ -204,10 +179,10 @@ class Delivery:
         sample = Sample(
             source=name,
             sha256=digest(content),
-            split=given.pop() if len(given) == 1 else "",
+            split=assigned.pop() if len(assigned) == 1 else "",
             width=photo.width,
             height=photo.height,
-            kind=kind_of(photo),
+            kind=photo.kind,
             scaling=photo.scaling,
             camera=photo.camera,
             taken=photo.taken,
@@ -224,3 +199,13 @@ class Delivery:
             return label(reading, photo) if photo else reading
 
         return list(each("Checking photos", read, self.photos, lead=256))
+
+
+class DeliveryReader(Protocol):
+    """What validation needs of a family."""
+
+    limits: tuple[Limit, ...]
+    """Its own, beyond those that all photos are held to."""
+
+    def read(self, delivery: Delivery) -> list[Reading]:
+        """Return a reading for each photo of the delivery. A bad photo or label is a fault there, not an exception."""

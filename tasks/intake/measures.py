@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from tasks.intake.photos import PERCENTILES, STRETCHED
+from tasks.domain.photos import PERCENTILES, STRETCHED
 
 SIDE = 500
 """Photos are measured with their longer side at up to twice this."""
@@ -31,7 +31,8 @@ class Measures:
 def measure(image: Image.Image) -> Measures:
     grey = image.convert("L")
     grey = grey.reduce(max(max(grey.size) // SIDE, 1))
-    counts, levels = np.array(grey.histogram()), np.arange(256)
+    counts = np.array(grey.histogram())
+    levels = np.arange(256)
     mean = counts @ levels / counts.sum()
     deviation = np.sqrt(counts @ (levels - mean) ** 2 / counts.sum())
     values = np.asarray(grey).astype(np.int16)

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tasks.errors import UsageError
-from tasks.promotion.history import FamilyHistory, History, Version
-from tasks.promotion.ledger import Entry
-from tasks.promotion.records import DataChange, Decision, GateReport, ModelUse, Registration
-from tasks.workspace import Workspace
+from tasks.core.errors import UsageError
+from tasks.core.workspace import Workspace
+from tasks.ledger.chain import Entry
+from tasks.ledger.history import History, ModelHistory, Version
+from tasks.ledger.records import DataChange, Decision, GateReport, ModelUse, Registration
 
 
 class Act(BaseModel):
@@ -39,7 +39,7 @@ class DecisionEvent(Act, Decision):
     pass
 
 
-class Outing(Act):
+class Usage(Act):
     """An inspection or an export."""
 
     action: str
@@ -70,16 +70,16 @@ def _data_event(workspace: Workspace, entry: Entry[DataChange]) -> DataEvent:
     return DataEvent(**_act(entry), **dict(entry.record), quarantined=quarantined, drift=report.get("drift", []))
 
 
-def lineage(workspace: Workspace, history: FamilyHistory, version: Version) -> Lineage:
-    data = history.data_at(version.model.data_entry)
+def lineage(workspace: Workspace, history: ModelHistory, version: Version) -> Lineage:
+    data = history.data_at(version.record.data_entry)
     return Lineage(
-        **dict(version.model.model_copy(update={"authors": tuple(version.authors)})),
+        **dict(version.record.model_copy(update={"authors": tuple(version.authors)})),
         family=history.name,
         state=version.state,
         registered=Act(**_act(version.registration)),
         manifest_sha256=data.manifest,
         photos=data.counts,
-        data=[_data_event(workspace, entry) for entry in history.data if entry.number <= version.model.data_entry],
+        data=[_data_event(workspace, entry) for entry in history.data if entry.number <= version.record.data_entry],
         gates=[GateEvent(**_act(entry), **dict(entry.record)) for entry in version.gates],
         decisions=[DecisionEvent(**_act(entry), **dict(entry.record)) for entry in version.decisions],
         approved_by=", ".join(entry.actor for entry in version.approvals) or None,
@@ -87,9 +87,9 @@ def lineage(workspace: Workspace, history: FamilyHistory, version: Version) -> L
     )
 
 
-def outings(history: History, family: str, number: int | None) -> list[Outing]:
-    made = (entry for entry in history.recorded(ModelUse) if number and entry.record.models.get(family) == number)
-    return [Outing(**_act(entry), action=entry.record.action, name=entry.record.name) for entry in made]
+def usages(history: History, model_name: str, number: int | None) -> list[Usage]:
+    made = (entry for entry in history.recorded(ModelUse) if number and entry.record.models.get(model_name) == number)
+    return [Usage(**_act(entry), action=entry.record.action, name=entry.record.name) for entry in made]
 
 
 def moment(text: str) -> tuple[datetime, bool]:
@@ -101,15 +101,15 @@ def moment(text: str) -> tuple[datetime, bool]:
     return time.astimezone() if time.tzinfo is None else time, time.tzinfo is None
 
 
-def champion_at(history: History, family: str, time: datetime) -> int | None:
+def champion_at(history: History, model_name: str, time: datetime) -> int | None:
     later = (index for index, entry in enumerate(history.entries) if datetime.fromisoformat(entry.time) > time)
-    return History(history.entries[: next(later, None)])[family].champion
+    return History(history.entries[: next(later, None)])[model_name].champion
 
 
 def model_behind(history: History, finding: str) -> tuple[str, int]:
     """The family and version whose digest a line of a report names, in JSON or CSV."""
-    for family in history.families.values():
-        for number, version in family.versions.items():
-            if version.model.model_sha256 in finding:
-                return family.name, number
+    for model_history in history.models.values():
+        for number, version in model_history.versions.items():
+            if version.record.model_sha256 in finding:
+                return model_history.name, number
     raise UsageError("That line names no model of this workspace. Give the whole line, with its model_sha256.")

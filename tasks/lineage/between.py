@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from tasks.intake.data_set import samples_of
-from tasks.intake.samples import Sample
-from tasks.promotion.history import FamilyHistory, Version
-from tasks.workspace import Workspace
+from tasks.core.workspace import Workspace
+from tasks.datasets.versions import samples_of
+from tasks.domain.samples import Sample
+from tasks.ledger.history import ModelHistory, Version
 
 
 class Difference(BaseModel):
@@ -30,18 +30,18 @@ def _changed(old: dict[str, object], new: dict[str, object]) -> dict[str, tuple[
 
 
 def _settings(version: Version) -> dict[str, object]:
-    model = version.model
+    model = version.record
     of_stages = {f"{stage.name}.{key}": value for stage in model.stages for key, value in stage.settings.items()}
     return {"recipe": model.recipe, "preset": model.preset, "seed": model.seed, **of_stages}
 
 
 def _code(version: Version) -> dict[str, object]:
-    return {"training code": version.model.stages[-1].code, **version.model.libraries}
+    return {"training code": version.record.stages[-1].code, **version.record.libraries}
 
 
-def difference(workspace: Workspace, history: FamilyHistory, old: Version, new: Version) -> Difference:
+def difference(workspace: Workspace, history: ModelHistory, old: Version, new: Version) -> Difference:
     before, after = (
-        {s.sha256: s for s in samples_of(workspace, history.data_at(version.model.data_entry)) if not s.withdrawn}
+        {s.sha256: s for s in samples_of(workspace, history.data_at(version.record.data_entry)) if not s.withdrawn}
         for version in (old, new)
     )
 

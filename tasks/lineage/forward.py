@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from pydantic import BaseModel
 
-from models.folders import file_digest
-from tasks.errors import UsageError
-from tasks.intake.manifest import SHORTEST_DIGEST, matching
-from tasks.intake.samples import SPLITS, Sample
-from tasks.progress import each
-from tasks.promotion.history import FamilyHistory, History
-from tasks.workspace import Workspace
+from tasks.core.errors import UsageError
+from tasks.core.progress import each
+from tasks.core.workspace import Workspace
+from tasks.domain.samples import SPLITS, Sample
+from tasks.formats.manifest import SHORTEST_DIGEST, matching
+from tasks.ledger.history import History, ModelHistory
 
 
 class Use(BaseModel):
@@ -23,35 +21,31 @@ class Use(BaseModel):
     photos: int
 
 
-def _uses(workspace: Workspace, history: FamilyHistory, keys: tuple[str, ...]) -> Iterator[Use]:
+def _uses(workspace: Workspace, history: ModelHistory, keys: tuple[str, ...]) -> Iterator[Use]:
     def read(data_entry: int) -> list[Sample]:
         return matching(workspace.store.get(history.data_at(data_entry).manifest), *keys)
 
     versions = history.versions.values()
-    needed = sorted({v.model.data_entry for v in versions} | {g.record.data_entry for v in versions for g in v.gates})
+    needed = sorted({v.record.data_entry for v in versions} | {g.record.data_entry for v in versions for g in v.gates})
     found = dict(zip(needed, each("Reading manifests", read, needed), strict=True))
     for number, version in history.versions.items():
         for split in SPLITS:
             entries = (
-                [gate.record.data_entry for gate in version.gates] if split == "test" else [version.model.data_entry]
+                [gate.record.data_entry for gate in version.gates] if split == "test" else [version.record.data_entry]
             )
-            if photos := {s.sha256 for entry in entries for s in found[entry] if s.split == split and s.in_use}:
+            photos = {s.sha256 for entry in entries for s in found[entry] if s.split == split and s.in_use}
+            if photos:
                 yield Use(family=history.name, version=number, split=split, state=version.state, photos=len(photos))
 
 
 def uses(workspace: Workspace, *keys: str) -> list[Use]:
     """Every version that trained, tuned or was tested on the photos with these digests, or of these batches."""
-    return [use for history in History.of(workspace).families.values() for use in _uses(workspace, history, keys)]
-
-
-def photo_key(photo: str) -> str:
-    """A file stands for its content, whatever it is called now. Anything else is a digest or a batch."""
-    return file_digest(Path(photo)) if Path(photo).is_file() else photo.strip()
+    return [use for history in History.of(workspace).models.values() for use in _uses(workspace, history, keys)]
 
 
 def uses_of(workspace: Workspace, key: str) -> list[Use]:
     """A mistyped path or batch is an error, so that it never passes for a photo that nothing used."""
-    batches = {entry.record.batch for history in History.of(workspace).families.values() for entry in history.data}
+    batches = {entry.record.batch for history in History.of(workspace).models.values() for entry in history.data}
     if key not in batches and not re.fullmatch(f"[0-9a-fA-F]{{{SHORTEST_DIGEST},64}}", key):
         raise UsageError(f"{key} is no file, no SHA-256 digest, and no batch of this workspace.")
     return uses(workspace, key if key in batches else key.lower())

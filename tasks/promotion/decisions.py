@@ -3,22 +3,24 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tasks.errors import LinewardenError, Refused, UsageError
-from tasks.intake.unchecked import require_checked
-from tasks.progress import warn
-from tasks.promotion.history import FamilyHistory, History, Version
-from tasks.promotion.ledger import Entry, Ledger
-from tasks.promotion.records import Decision, GateReport
+from tasks.core.errors import LinewardenError, Refused, UsageError
+from tasks.core.progress import warn
+from tasks.core.workspace import GATES, Workspace
+from tasks.datasets.unchecked import require_checked
+from tasks.ledger.chain import Entry, Ledger
+from tasks.ledger.history import History, ModelHistory, Version
+from tasks.ledger.records import Decision, GateReport
 from tasks.promotion.reviewers import signer
 from tasks.settings.policy import Policy, load_policy
-from tasks.workspace import GATES, Workspace
+from tasks.versioning.git import Git
 
 PREVIOUS = -1
 
 
-def what_moved(history: FamilyHistory, report: GateReport, policy: Policy) -> list[str]:
+def what_moved(history: ModelHistory, report: GateReport, policy: Policy) -> list[str]:
     """What has changed since a gate report was made, and so voids it."""
-    then, now = report.champion or "none", history.champion or "none"
+    then = report.champion or "none"
+    now = history.champion or "none"
     moves = {
         "the test photos or their labels changed": report.test != history.data[-1].record.splits["test"],
         f"the policy in {GATES} changed": report.policy != policy.bound(history.name),
@@ -27,11 +29,12 @@ def what_moved(history: FamilyHistory, report: GateReport, policy: Policy) -> li
     return [move for move, moved in moves.items() if moved]
 
 
-def _require_challenger(history: FamilyHistory, version: Version) -> None:
-    number = version.model.version
+def _require_challenger(history: ModelHistory, version: Version) -> None:
+    number = version.record.version
     if number == history.challenger:
         return
-    name, again = f"{history.name} {number}", f"`linewarden gate {history.name} {number}`"
+    name = f"{history.name} {number}"
+    again = f"`linewarden gate {history.name} {number}`"
     if version.state == "champion":
         raise Refused(f"{name} is already the champion. `linewarden rollback` takes a champion down.")
     if version.state == "failed gates" and version.report:
@@ -40,22 +43,24 @@ def _require_challenger(history: FamilyHistory, version: Version) -> None:
     raise Refused(f"{name} is not the challenger ({version.state}). Run {again} to put it forward.")
 
 
-def approval(workspace: Workspace, history: History, family: str, number: int, reason: str) -> Decision:
+def approval(workspace: Workspace, history: History, model_name: str, number: int, reason: str) -> Decision:
     """The approval that this actor could give now; or Refused, with why not."""
-    standing, policy = history[family], load_policy(workspace.root)
-    version = standing.version(number)
-    _require_challenger(standing, version)
-    if moved := what_moved(standing, version.gates[-1].record, policy):
+    model_history = history[model_name]
+    policy = load_policy(workspace.root)
+    version = model_history.version(number)
+    _require_challenger(model_history, version)
+    moved = what_moved(model_history, version.gates[-1].record, policy)
+    if moved:
         raise Refused(
-            f"The gate report of {family} {number} no longer holds: {', and '.join(moved)}. "
-            f"Run `linewarden gate {family} {number}`."
+            f"The gate report of {model_name} {number} no longer holds: {', and '.join(moved)}. "
+            f"Run `linewarden gate {model_name} {number}`."
         )
-    workspace.store.model(version.model.model_sha256)
-    require_checked(workspace, standing)
+    workspace.store.model(version.record.model_sha256)
+    require_checked(workspace, model_history)
     is_author = workspace.actor in version.barred
     if is_author and not policy.approval.self_approval:
         raise Refused(
-            f"{workspace.actor} is an author of {family} {number}, so someone else must approve it. "
+            f"{workspace.actor} is an author of {model_name} {number}, so someone else must approve it. "
             f"If you work alone, set `self_approval: true` in {GATES}."
         )
     if policy.approval.approvals > 1 and not history.keys:
@@ -63,27 +68,27 @@ def approval(workspace: Workspace, history: History, family: str, number: int, r
     others = {entry.actor for entry in version.counted(history.keys)}
     enough = len(others | {workspace.actor}) >= policy.approval.approvals
     if workspace.actor in others and not enough:
-        raise Refused(f"{workspace.actor} has already approved {family} {number}. It waits for another person.")
+        raise Refused(f"{workspace.actor} has already approved {model_name} {number}. It waits for another person.")
     return Decision(
         action="approve",
         version=number,
         reason=reason,
-        model_sha256=version.model.model_sha256,
+        model_sha256=version.record.model_sha256,
         gate_report=version.gates[-1].hash,
-        champion=standing.champion,
+        champion=model_history.champion,
         self_approved=is_author,
         awaits_more=not enough,
     )
 
 
 def _record(
-    workspace: Workspace, family: str, reason: str, key: Path | None, decide: Callable[[History], Decision]
+    workspace: Workspace, model_name: str, reason: str, key: Path | None, decide: Callable[[History], Decision]
 ) -> Entry[Decision]:
     if not reason.strip():
         raise UsageError("A decision needs a reason.")
     ledger = Ledger(workspace)
-    entry = ledger.append(family, lambda entries: decide(History(entries)), signer(workspace, key))
-    ledger.commit_head(f"{entry.record.action.title()} {family} {entry.record.version or 'to no champion'}")
+    entry = ledger.append(model_name, lambda entries: decide(History(entries)), signer(workspace, key))
+    ledger.commit_head(f"{entry.record.action.title()} {model_name} {entry.record.version or 'to no champion'}")
 
     from tasks.registry.mirror import mirror
 
@@ -91,51 +96,51 @@ def _record(
         mirror(workspace, since=entry.number)
     except (LinewardenError, OSError) as error:
         warn(
-            f"The decision stands, but MLflow's {family}@champion and {family}@challenger are out of date "
+            f"The decision stands, but MLflow's {model_name}@champion and {model_name}@challenger are out of date "
             f"until the next retrain, gate or decision reaches MLflow. {error}"
         )
     return entry
 
 
 def approve(
-    workspace: Workspace, family: str, number: int, reason: str, key: Path | None = None, seen: str | None = None
+    workspace: Workspace, model_name: str, number: int, reason: str, key: Path | None = None, seen: str | None = None
 ) -> Entry[Decision]:
     """`seen` is the hash of the gate report that the reviewer had before them, where that is known."""
 
     def decide(history: History) -> Decision:
-        decision = approval(workspace, history, family, number, reason.strip())
+        decision = approval(workspace, history, model_name, number, reason.strip())
         if seen is not None and seen != decision.gate_report:
-            raise Refused(f"{family} {number} was gated again after you opened it. Read the new report first.")
+            raise Refused(f"{model_name} {number} was gated again after you opened it. Read the new report first.")
         if decision.self_approved:
             # An auditor must see the policy that allowed it, and who set that.
             workspace.commit([GATES], "Change the gate policy")
-            return decision.model_copy(update={"commit": workspace.git.pin(workspace.git.head())})
+            return decision.model_copy(update={"commit": Git(workspace.root).pin(Git(workspace.root).head())})
         return decision
 
     # Only an approval depends on the policy. A rollback must not wait for a git server.
     workspace.pull()
-    return _record(workspace, family, reason, key, decide)
+    return _record(workspace, model_name, reason, key, decide)
 
 
-def reject(workspace: Workspace, family: str, number: int, reason: str, key: Path | None = None) -> Entry[Decision]:
+def reject(workspace: Workspace, model_name: str, number: int, reason: str, key: Path | None = None) -> Entry[Decision]:
     def decide(history: History) -> Decision:
-        version = history[family].version(number)
-        _require_challenger(history[family], version)
+        version = history[model_name].version(number)
+        _require_challenger(history[model_name], version)
         return Decision(
             action="reject",
             version=number,
             reason=reason.strip(),
-            model_sha256=version.model.model_sha256,
+            model_sha256=version.record.model_sha256,
             gate_report=version.gates[-1].hash,
-            champion=history[family].champion,
+            champion=history[model_name].champion,
         )
 
-    return _record(workspace, family, reason, key, decide)
+    return _record(workspace, model_name, reason, key, decide)
 
 
 def rollback(
     workspace: Workspace,
-    family: str,
+    model_name: str,
     reason: str,
     to: int | None = PREVIOUS,
     key: Path | None = None,
@@ -144,30 +149,30 @@ def rollback(
     """Take the champion down, for the previous one, an earlier one or none. `seen` is the champion that was meant."""
 
     def decide(history: History) -> Decision:
-        standing = history[family]
-        if standing.champion is None and to in (PREVIOUS, None):
-            raise Refused(f"{family} has no champion to roll back.")
-        if seen is not None and seen != standing.champion:
-            raise Refused(f"The champion of {family} is no longer version {seen}. Look again before rolling back.")
-        if to == PREVIOUS and not standing.former:
-            raise Refused(f"{family} has no earlier champion. `--to none` leaves it without one.")
-        target = standing.former[-1] if to == PREVIOUS else to
-        model = None if target is None else standing.version(target).model.model_sha256
-        if model and target not in standing.former:
-            state = standing.version(target).state
-            raise Refused(f"{family} {target} is not a former champion ({state}). It must be gated and approved.")
-        if model:
-            workspace.store.model(model)
+        model_history = history[model_name]
+        if model_history.champion is None and to in (PREVIOUS, None):
+            raise Refused(f"{model_name} has no champion to roll back.")
+        if seen is not None and seen != model_history.champion:
+            raise Refused(f"The champion of {model_name} is no longer version {seen}. Look again before rolling back.")
+        if to == PREVIOUS and not model_history.former:
+            raise Refused(f"{model_name} has no earlier champion. `--to none` leaves it without one.")
+        target = model_history.former[-1] if to == PREVIOUS else to
+        model_sha256 = None if target is None else model_history.version(target).record.model_sha256
+        if model_sha256 and target not in model_history.former:
+            state = model_history.version(target).state
+            raise Refused(f"{model_name} {target} is not a former champion ({state}). It must be gated and approved.")
+        if model_sha256:
+            workspace.store.model(model_sha256)
         return Decision(
             action="rollback",
             version=target,
             reason=reason.strip(),
-            model_sha256=model,
+            model_sha256=model_sha256,
             gate_report=None,
-            champion=standing.champion,
+            champion=model_history.champion,
         )
 
-    return _record(workspace, family, reason, key, decide)
+    return _record(workspace, model_name, reason, key, decide)
 
 
 def rollback_target(text: str | None) -> int | None:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from tasks.errors import Refused, UsageError, unknown
+from tasks.core.errors import Refused, UsageError, unknown
+from tasks.core.workspace import Workspace
+from tasks.ledger.chain import Entries, Entry, Ledger
+from tasks.ledger.history import History
+from tasks.ledger.records import Record, ReviewerChange
 from tasks.promotion import signatures
-from tasks.promotion.history import History
-from tasks.promotion.ledger import Entries, Entry, Ledger
-from tasks.promotion.records import Record, ReviewerChange
-from tasks.workspace import Workspace
 
 
 def required_keys(history: History, actor: str, record: Record | None = None) -> Sequence[str] | None:
@@ -47,7 +47,8 @@ def change_reviewers(
 
     def decide(entries: Entries) -> ReviewerChange:
         keys = History(entries).keys
-        if action == "add" and (owner := next((name for name in keys if key in keys[name]), None)):
+        owner = next((name for name in keys if key in keys[name]), None)
+        if action == "add" and owner:
             raise Refused(f"That key is already enrolled for {owner}. One key cannot stand for two people.")
         if action == "remove" and change.reviewer not in keys:
             raise UsageError(unknown("reviewer", change.reviewer, keys))

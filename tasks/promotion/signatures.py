@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tasks.errors import Refused, ServiceError, UsageError
-from tasks.workspace import Workspace
+from tasks.core.errors import Refused, ServiceError, UsageError
+from tasks.core.workspace import Workspace
+from tasks.versioning.git import Git
 
 NAMESPACE = "linewarden"
 
@@ -32,7 +33,8 @@ def is_signed(message: bytes, signature: str, keys: Sequence[str]) -> bool:
     if not signature or not keys:
         return False
     with tempfile.TemporaryDirectory() as scratch:
-        allowed, signed = Path(scratch, "allowed"), Path(scratch, "signature")
+        allowed = Path(scratch, "allowed")
+        signed = Path(scratch, "signature")
         allowed.write_text("".join(f"reviewer {key}\n" for key in keys))
         signed.write_text(signature)
         options = "-Y", "verify", "-n", NAMESPACE, "-I", "reviewer"
@@ -45,7 +47,7 @@ def _is_enrolled(public_key: Path, keys: Sequence[str]) -> bool:
 
 def _own_key(workspace: Workspace, keys: Sequence[str], scratch: Path) -> Path:
     """Git's `user.signingkey` may also be a GPG id, or a key for commits that is not enrolled here."""
-    setting = workspace.git.setting("user.signingkey")
+    setting = Git(workspace.root).setting("user.signingkey")
     named = Path(os.path.expanduser(setting))  # noqa: PTH111 (it leaves a name that is no path as it is)
     in_agent = scratch / "agent.pub"
     in_agent.write_text(setting.removeprefix("key::"))

@@ -17,10 +17,11 @@ from mlflow.store.entities import PagedList
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
-from tasks.errors import Refused, ServiceError
-from tasks.progress import warn
-from tasks.store import write_whole
-from tasks.workspace import Workspace
+from tasks.core.database import file_url
+from tasks.core.errors import Refused, ServiceError
+from tasks.core.progress import warn
+from tasks.core.store import write_whole
+from tasks.core.workspace import Workspace
 
 Found = TypeVar("Found")
 GRANT = "/api/3.0/mlflow/users/permissions/grant"
@@ -38,15 +39,12 @@ LOCATIONS = (
 )
 
 
-def _uri(database: Path) -> str:
-    return sa.URL.create("sqlite", database=str(database)).render_as_string()
-
-
 def _create(database: Path) -> None:
     """Aside, since MLflow cannot open a database whose first migration was cut off."""
     with tempfile.TemporaryDirectory(dir=database.parent) as scratch:
         unfinished = Path(scratch, DATABASE)
-        MlflowClient(_uri(unfinished), _uri(unfinished))
+        uri = file_url(unfinished).render_as_string()
+        MlflowClient(uri, uri)
         with closing(sqlite3.connect(unfinished)) as made, closing(sqlite3.connect(Path(scratch, "whole"))) as whole:
             made.backup(whole)
         # With the umask's permissions, which SQLite would narrow.
@@ -54,15 +52,15 @@ def _create(database: Path) -> None:
 
 
 def own_uri(workspace: Workspace) -> str:
-    return _uri(workspace.state / DATABASE)
+    return file_url(workspace.state / DATABASE).render_as_string()
 
 
 def tracking_uri(workspace: Workspace) -> str:
     """A URI that names a workspace's own database, as exported to load its models, never serves another workspace."""
-    given = os.environ.get("MLFLOW_TRACKING_URI", "")
-    if given and not given.endswith(f".linewarden/{DATABASE}"):
-        return given
-    return workspace.team.mlflow if workspace.team else own_uri(workspace)
+    configured = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if configured and not configured.partition("?")[0].endswith(f".linewarden/{DATABASE}"):
+        return configured
+    return workspace.backend.services.mlflow or own_uri(workspace)
 
 
 def _follow_move(database: Path, artifacts: str) -> None:
@@ -93,11 +91,12 @@ def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) ->
         raise ServiceError(f"MLflow at {uri} failed: {error}{f' {ASK_FOR_RIGHTS}' * denied}") from None
 
 
-def experiment_id(client: MlflowClient, workspace: Workspace, family: str) -> str:
-    if experiment := client.get_experiment_by_name(family):
+def experiment_id(client: MlflowClient, workspace: Workspace, model_name: str) -> str:
+    experiment = client.get_experiment_by_name(model_name)
+    if experiment:
         return experiment.experiment_id
     own = client.tracking_uri == own_uri(workspace)
-    return client.create_experiment(family, (workspace.state / ARTIFACTS / family).as_uri() if own else None)
+    return client.create_experiment(model_name, (workspace.state / ARTIFACTS / model_name).as_uri() if own else None)
 
 
 def all_pages(search: Callable[..., PagedList[Found]], *arguments: Any, **options: Any) -> list[Found]:
@@ -110,13 +109,14 @@ def all_pages(search: Callable[..., PagedList[Found]], *arguments: Any, **option
     return found
 
 
-def share(client: MlflowClient, workspace: Workspace, family: str) -> None:
+def share(client: MlflowClient, workspace: Workspace, model_name: str) -> None:
     """Let the team's other logins change the family's experiment and model, as far as this login may grant that."""
-    if not workspace.team or not workspace.team.mlflow_logins:
+    logins = workspace.backend.services.mlflow_logins
+    if not logins:
         return
     credentials = get_default_host_creds(client.tracking_uri)
-    resources = {"experiment": experiment_id(client, workspace, family), "registered_model": family}
-    for login, (kind, name) in product(workspace.team.mlflow_logins, resources.items()):
+    resources = {"experiment": experiment_id(client, workspace, model_name), "registered_model": model_name}
+    for login, (kind, name) in product(logins, resources.items()):
         grant = {"username": login, "resource_type": kind, "resource_id": name, "permission": "MANAGE"}
         answer = http_request(credentials, GRANT, "POST", json=grant)
         if (
@@ -124,4 +124,4 @@ def share(client: MlflowClient, workspace: Workspace, family: str) -> None:
             and answer.status_code != HTTPStatus.FORBIDDEN
             and "RESOURCE_ALREADY_EXISTS" not in answer.text
         ):
-            warn(f"MLflow did not give {login} rights on the {kind} {family}: {answer.status_code} {answer.text[:200]}")
+            warn(f"MLflow did not give {login} rights on the {kind} {model_name}: {answer.text[:200]}")

@@ -7,10 +7,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Param, Run
 from mlflow.exceptions import MlflowException
 
-from tasks.errors import ServiceError
-from tasks.progress import bar
-from tasks.registry.client import all_pages, connect, experiment_id
-from tasks.workspace import Workspace
+from tasks.core.errors import ServiceError
+from tasks.core.progress import bar
+from tasks.core.workspace import Workspace
+from tasks.registry.client import DATABASE, all_pages, connect, experiment_id
 
 FIRST_ID = "linewarden_first_run_id"
 PARENT = "mlflow.parentRunId"
@@ -20,31 +20,34 @@ def first_id(run: Run) -> str:
     return run.data.tags.get(FIRST_ID, run.info.run_id)
 
 
-def _find_run(client: MlflowClient, family: str, named: str) -> Run | None:
+def _find_run(client: MlflowClient, model_name: str, named: str) -> Run | None:
     try:
         return client.get_run(named)
     except MlflowException as error:
         # A server with logins does not tell a missing run from a forbidden one.
         if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
             raise
-    if not (experiment := client.get_experiment_by_name(family)):
+    experiment = client.get_experiment_by_name(model_name)
+    if not experiment:
         return None
     return next(iter(client.search_runs([experiment.experiment_id], f"tags.{FIRST_ID} = '{named}'")), None)
 
 
-def required_run(client: MlflowClient, workspace: Workspace, family: str, named: str) -> Run:
+def required_run(client: MlflowClient, workspace: Workspace, model_name: str, named: str) -> Run:
     """A workspace that has turned from its embedded MLflow to a server brings its runs along."""
-    if not (run := _find_run(client, family, named)) and not workspace.team:
+    run = _find_run(client, model_name, named)
+    if not run and (workspace.state / DATABASE).exists():
         with connect(workspace, own=True) as embedded:
-            copy_runs(embedded, client, workspace, [family])
-        run = _find_run(client, family, named)
+            copy_runs(embedded, client, workspace, [model_name])
+        run = _find_run(client, model_name, named)
     if not run:
         raise ServiceError(f"MLflow at {client.tracking_uri} lacks the run {named}, which the ledger names.")
     return run
 
 
 def _copy(source: MlflowClient, target: MlflowClient, run: Run, experiment: str, copies: dict[str, str]) -> str:
-    info, tags = run.info, {key: value for key, value in run.data.tags.items() if key != FIRST_ID}
+    info = run.info
+    tags = {key: value for key, value in run.data.tags.items() if key != FIRST_ID}
     tags |= {PARENT: copies.get(tags[PARENT], tags[PARENT])} if PARENT in tags else {}
     copy = target.create_run(experiment, info.start_time, tags, info.run_name).info.run_id
     points = [point for key in run.data.metrics for point in source.get_metric_history(info.run_id, key)]
@@ -60,10 +63,11 @@ def _copy(source: MlflowClient, target: MlflowClient, run: Run, experiment: str,
     return copy
 
 
-def copy_runs(source: MlflowClient, target: MlflowClient, workspace: Workspace, families: Iterable[str]) -> None:
+def copy_runs(source: MlflowClient, target: MlflowClient, workspace: Workspace, model_names: Iterable[str]) -> None:
     """Those that the target lacks. `workspace` is the target's."""
-    for found in filter(None, map(source.get_experiment_by_name, families)):
-        experiment, copies = experiment_id(target, workspace, found.name), dict[str, str]()
+    for found in filter(None, map(source.get_experiment_by_name, model_names)):
+        experiment = experiment_id(target, workspace, found.name)
+        copies = dict[str, str]()
         held = {first_id(run): run.info.run_id for run in all_pages(target.search_runs, [experiment])}
         runs = all_pages(source.search_runs, [found.experiment_id], order_by=["start_time ASC"])
         with bar(f"{found.name}: copying MLflow's runs") as advance:

@@ -15,13 +15,14 @@ from PIL import Image
 def _plain(value: object) -> object:
     """A picture as PNG bytes, and a list as JSON."""
     if isinstance(value, np.ndarray):
-        Image.fromarray(value).save(encoded := io.BytesIO(), "PNG")
+        encoded = io.BytesIO()
+        Image.fromarray(value).save(encoded, "PNG")
         return encoded.getvalue()
     return json.dumps(value) if isinstance(value, list) else value
 
 
-def table(answers: list[Any]) -> pd.DataFrame:
-    return pd.DataFrame([{key: _plain(value) for key, value in asdict(answer).items()} for answer in answers])
+def table(predictions: list[Any]) -> pd.DataFrame:
+    return pd.DataFrame([{key: _plain(value) for key, value in asdict(answer).items()} for answer in predictions])
 
 
 class PhotoModel:
@@ -29,11 +30,12 @@ class PhotoModel:
 
     def __init__(self, folder: Path) -> None:
         module, _, name = (folder / "predictor").read_text().partition(":")
-        self._predictor = getattr(import_module(f".{module}", __package__), name).load(folder)
+        predictor = getattr(import_module(f".{module}", __package__), name).load(folder)
+        self._pipeline = import_module(".pipeline", __package__).Pipeline(predictor.predict)
         self._decode = import_module(".photos", __package__).decode
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return table([self._predictor.predict([self._decode(bytes(photo)).pixels])[0] for photo in frame["photo"]])
+        return table([self._pipeline.predict(self._decode(bytes(photo)))[0] for photo in frame["photo"]])
 
 
 def _load_pyfunc(path: str) -> PhotoModel:

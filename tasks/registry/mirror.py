@@ -2,13 +2,14 @@
 
 from mlflow import MlflowClient
 
-from tasks.errors import Refused, UsageError
-from tasks.promotion.history import FamilyHistory, History, Version
-from tasks.promotion.ledger import Ledger
-from tasks.promotion.records import MirrorRepair
+from tasks.core.errors import Refused, UsageError
+from tasks.core.workspace import Workspace
+from tasks.ledger.chain import Ledger
+from tasks.ledger.history import History, ModelHistory, Version
+from tasks.ledger.records import MirrorRepair
 from tasks.registry.client import all_pages, connect, share
 from tasks.registry.copying import first_id, required_run
-from tasks.workspace import Workspace
+from tasks.registry.runs import erase_pictures
 
 ALIASES = ("champion", "challenger")
 VERSION_TAG = "linewarden_version"
@@ -17,9 +18,9 @@ VERSION_TAG = "linewarden_version"
 def _tags(version: Version) -> dict[str, str]:
     report = version.report
     return {
-        VERSION_TAG: str(version.model.version),
-        "model_sha256": version.model.model_sha256,
-        "recipe": version.model.recipe,
+        VERSION_TAG: str(version.record.version),
+        "model_sha256": version.record.model_sha256,
+        "recipe": version.record.recipe,
         "state": version.state,
         "gates": "none" if report is None else "passed" if report.passed else "failed",
         "approved_by": ", ".join(entry.actor for entry in version.approvals),
@@ -30,18 +31,19 @@ def _tags(version: Version) -> dict[str, str]:
 class _Registered:
     """What MLflow holds for one family."""
 
-    def __init__(self, client: MlflowClient, family: str) -> None:
-        model = next(iter(client.search_registered_models(f"name = '{family}'")), None)
-        found = all_pages(client.search_model_versions, f"name = '{family}'") if model else []
-        self.exists = model is not None
+    def __init__(self, client: MlflowClient, model_name: str) -> None:
+        registered = next(iter(client.search_registered_models(f"name = '{model_name}'")), None)
+        found = all_pages(client.search_model_versions, f"name = '{model_name}'") if registered else []
+        self.exists = registered is not None
         self.versions = {int(entry.tags[VERSION_TAG]): entry for entry in found if VERSION_TAG in entry.tags}
-        self.aliases = {alias: str(number) for alias, number in (model.aliases if model else {}).items()}
+        self.aliases = {alias: str(number) for alias, number in (registered.aliases if registered else {}).items()}
 
-    def differences(self, history: FamilyHistory) -> dict[str, str]:
+    def differences(self, history: ModelHistory) -> dict[str, str]:
         """A sentence for each alias that is not where this history has it."""
         found = {}
         for alias in ALIASES:
-            number, actual = getattr(history, alias), self.aliases.get(alias)
+            number = getattr(history, alias)
+            actual = self.aliases.get(alias)
             wanted = str(self.versions[number].version) if number in self.versions else number
             if actual != wanted:
                 found[alias] = (
@@ -51,19 +53,21 @@ class _Registered:
 
 
 def mirror_faults(workspace: Workspace, history: History) -> list[str]:
-    trained = [family for family in history.families.values() if family.versions]
+    trained = [model_history for model_history in history.models.values() if model_history.versions]
     if not trained:
         return []
     try:
         with connect(workspace, writing=False) as client:
-            differences = [_Registered(client, family.name).differences(family) for family in trained]
+            differences = [
+                _Registered(client, model_history.name).differences(model_history) for model_history in trained
+            ]
     except Refused as error:
         return [str(error)]
     return [fault for of_family in differences for fault in of_family.values()]
 
 
-def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, registered: _Registered) -> None:
-    ours = {version.model.mlflow_run for version in history.versions.values()}
+def _follow(client: MlflowClient, workspace: Workspace, history: ModelHistory, registered: _Registered) -> None:
+    ours = {version.record.mlflow_run for version in history.versions.values()}
     for entry in registered.versions.values():
         if entry.run_id and entry.run_id not in ours and first_id(client.get_run(entry.run_id)) not in ours:
             raise UsageError(
@@ -75,14 +79,15 @@ def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, 
     share(client, workspace, history.name)
     for number, version in history.versions.items():
         if number not in registered.versions:
-            run = required_run(client, workspace, history.name, version.model.mlflow_run).info
+            run = required_run(client, workspace, history.name, version.record.mlflow_run).info
             made = client.create_model_version(history.name, f"{run.artifact_uri}/model", run.run_id, _tags(version))
             registered.versions[number] = made
         entry = registered.versions[number]
         for key, value in _tags(version).items() - entry.tags.items():
             client.set_model_version_tag(history.name, entry.version, key, value)
     for alias in registered.differences(history):
-        if number := getattr(history, alias):
+        number = getattr(history, alias)
+        if number:
             client.set_registered_model_alias(history.name, alias, registered.versions[number].version)
         else:
             client.delete_registered_model_alias(history.name, alias)
@@ -91,11 +96,14 @@ def _follow(client: MlflowClient, workspace: Workspace, history: FamilyHistory, 
 def mirror(workspace: Workspace, since: int | None = None) -> None:
     """Bring MLflow up to date. What was wrong before entry `since`, the caller's own, is recorded in the ledger."""
     ledger = Ledger(workspace)
-    with connect(workspace) as client, workspace.team_lock("mirror"), workspace.lock("mlflow"):
+    with connect(workspace) as client, workspace.shared_lock("mirror"), workspace.lock("mlflow"):
         entries = ledger.entries()
-        now, earlier = History(entries), History(entries[: since - 1] if since else entries)
+        now = History(entries)
+        earlier = History(entries[: since - 1] if since else entries)
+        for history in now.models.values():
+            erase_pictures(client, workspace, history)
         found: list[str] = []
-        for history in (family for family in now.families.values() if family.versions):
+        for history in (model_history for model_history in now.models.values() if model_history.versions):
             registered = _Registered(client, history.name)
             wrong = registered.differences(history)
             found += [text for alias, text in registered.differences(earlier[history.name]).items() if alias in wrong]

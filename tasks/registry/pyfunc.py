@@ -11,33 +11,34 @@ import pandas as pd
 from mlflow.models import infer_signature
 
 from models.folders import CARD, WEIGHTS
-from tasks import code
 from tasks.family import Family
+from tasks.inference.loading import load_predictor
 from tasks.registry import loader
-from tasks.scoring import load_predictor
+from tasks.settings import code
 
 
-def save_pyfunc(family: Family, model: Path, target: Path) -> None:
+def save_pyfunc(family: Family, folder: Path, target: Path) -> None:
     # A name of its own leaves the outsider's `models` alone, and lets two versions load in one process.
     name = f"linewarden_{family.name}_{code.handling_digest(family)[:12]}"
     own = code.package_of(family.predictor)
-    answers = load_predictor(family, model).predict([np.zeros((64, 64, 3), np.uint8)])
+    predictions = load_predictor(family, folder).predict([np.zeros((64, 64, 3), np.uint8)])
     # MLflow asks for an input example, which would put a photo into the registry.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
-        package, weights = Path(scratch, name), Path(scratch, "model")
+        package = Path(scratch, name)
+        weights = Path(scratch, "model")
         shutil.copytree(own, package / own.name, ignore=shutil.ignore_patterns("__pycache__"))
-        for source in (*code.shared_sources(), code.DECODER, Path(loader.__file__)):
+        for source in (*code.shared_sources(), code.DECODER, code.PIPELINE, Path(loader.__file__)):
             shutil.copyfile(source, package / source.name)
         weights.mkdir()
         for part in (CARD, WEIGHTS):
-            shutil.copyfile(model / part, weights / part)
+            shutil.copyfile(folder / part, weights / part)
         (weights / "predictor").write_text(f"{own.name}.{family.predictor.rpartition('.')[2]}")
         mlflow.pyfunc.save_model(
             str(target),
             loader_module=f"{name}.loader",
             data_path=str(weights),
             code_paths=[str(package)],
-            signature=infer_signature(pd.DataFrame({"photo": [b""]}), loader.table(answers)),
+            signature=infer_signature(pd.DataFrame({"photo": [b""]}), loader.table(predictions)),
             pip_requirements=[
                 f"{library}=={code.libraries()[library].partition('+')[0]}" for library in code.NUMERICAL
             ],

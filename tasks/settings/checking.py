@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from tasks.documents import DocumentError, read_yaml
-from tasks.errors import UsageError, unknown
+from tasks.core.documents import DocumentError, read_yaml
+from tasks.core.errors import UsageError, unknown
 
 Checked = TypeVar("Checked")
 FORMAT = 1
@@ -23,7 +23,8 @@ def load(path: Path) -> dict[str, Any]:
         content = dict(section(read_yaml(path), path.name))
     except DocumentError as error:
         raise UsageError(f"{path.name}: {error}") from error
-    if (stamp := content.pop("format", FORMAT)) not in (FORMAT, str(FORMAT)):
+    stamp = content.pop("format", FORMAT)
+    if stamp not in (FORMAT, str(FORMAT)):
         raise UsageError(f"{path.name}: format {stamp!r} is not one that this Linewarden reads ({FORMAT}).")
     return content
 

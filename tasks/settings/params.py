@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tasks.documents import DocumentError, parse_yaml
-from tasks.errors import UsageError, unknown
-from tasks.families import family_named, family_names
-from tasks.family import PRESETS, Family
+from tasks.core.documents import DocumentError, parse_yaml
+from tasks.core.errors import UsageError, unknown
+from tasks.core.workspace import PARAMS
+from tasks.domain.recipes import PRESETS
 from tasks.settings.checking import AUTO, Section, load, section, typed
-from tasks.workspace import PARAMS
+from tasks.settings.models import Model, model_named, model_names
 
 Flags = Mapping[str, Any]
 """Values by dotted key, such as `tower.encoder.lambda`."""
@@ -46,22 +46,23 @@ class Params:
     by_hand: Mapping[str, Mapping[str, Mapping[str, Any]]]
     """The values that a person set, by family and stage."""
 
-    def recipes(self, family: Family) -> list[str]:
-        recipes = [recipe for recipe in family.recipes if recipe in self.general.recipes]
+    def recipes(self, model: Model) -> list[str]:
+        recipes = [recipe for recipe in model.family.recipes if recipe in self.general.recipes]
         if not recipes:
-            raise UsageError(f"{family.name}: {unknown('recipe', self.general.recipes[0], family.recipes)}")
+            raise UsageError(f"{model.name}: {unknown('recipe', self.general.recipes[0], model.family.recipes)}")
         return recipes
 
-    def values(self, family: Family, stage: str, tuned: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def values(self, model: Model, stage: str, tuned: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """All of a stage's settings: the preset, then tuning's winners, then what a person set."""
-        preset = family.stages[stage].presets.get(self.general.preset, {})
-        values = {**preset, **(tuned or {}), **self.by_hand.get(family.name, {}).get(stage, {})}
-        return {key.rstrip("_"): value for key, value in asdict(stage_config(family, stage, values)).items()}
+        preset = model.family.stages[stage].presets.get(self.general.preset, {})
+        values = {**preset, **(tuned or {}), **self.by_hand.get(model.name, {}).get(stage, {})}
+        return {key.rstrip("_"): value for key, value in asdict(stage_config(model, stage, values)).items()}
 
 
-def stage_config(family: Family, stage: str, values: Mapping[str, Any], source: str = PARAMS) -> Any:
+def stage_config(model: Model, stage: str, values: Mapping[str, Any], source: str = PARAMS) -> Any:
     """The stage's config dataclass. A key that is a Python keyword, such as lambda, has a trailing underscore there."""
-    kind, where = family.stages[stage].config, f"{source}: {family.name}.{stage}"
+    kind = model.family.stages[stage].config
+    where = f"{source}: {model.name}.{stage}"
     names = {field.name.rstrip("_"): field.name for field in fields(kind)}
     config: Any = typed(kind, {names[key]: value for key, value in section(values, where, names).items()}, where)
     for key, name in names.items():
@@ -72,31 +73,32 @@ def stage_config(family: Family, stage: str, values: Mapping[str, Any], source: 
     return config
 
 
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+def _explicit(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None and value != AUTO}
 
 
 def _parse(content: Mapping[str, Any], source: str) -> Params:
-    if misplaced := {"self_approval", "approvals"} & set(content):
+    misplaced = {"self_approval", "approvals"} & set(content)
+    if misplaced:
         raise UsageError(f"{source}: {misplaced.pop()} belongs in gates.yaml.")
-    section(content, source, [*General.model_fields, "intake", "inspect", *family_names()])
-    general = _given({key: content.get(key) for key in General.model_fields})
+    section(content, source, [*General.model_fields, "intake", "inspect", *model_names()])
+    general = _explicit({key: content.get(key) for key in General.model_fields})
     if isinstance(general.get("recipes"), str):
         general["recipes"] = [name.strip() for name in general["recipes"].split(",")]
-    intake = _given(section(content.get("intake"), f"{source}: intake", Intake.model_fields))
+    intake = _explicit(section(content.get("intake"), f"{source}: intake", Intake.model_fields))
     where = f"{source}: inspect"
-    inspect = typed(Inspect, _given(section(content.get("inspect"), where, Inspect.model_fields)), where)
+    inspect = typed(Inspect, _explicit(section(content.get("inspect"), where, Inspect.model_fields)), where)
     by_hand: dict[str, dict[str, dict[str, Any]]] = {}
-    for family in (family_named(name) for name in family_names() if name in content):
-        for stage, values in section(content[family.name], f"{source}: {family.name}", family.stages).items():
-            keys = [field.name.rstrip("_") for field in fields(family.stages[stage].config)]
-            given = _given(section(values, f"{source}: {family.name}.{stage}", keys))
-            stage_config(family, stage, given, source)
-            by_hand.setdefault(family.name, {})[stage] = given
+    for model in (model_named(name) for name in model_names() if name in content):
+        for stage, values in section(content[model.name], f"{source}: {model.name}", model.family.stages).items():
+            keys = [field.name.rstrip("_") for field in fields(model.family.stages[stage].config)]
+            explicit = _explicit(section(values, f"{source}: {model.name}.{stage}", keys))
+            stage_config(model, stage, explicit, source)
+            by_hand.setdefault(model.name, {})[stage] = explicit
     params = Params(typed(General, general, source), typed(Intake, intake, f"{source}: intake"), inspect, by_hand)
     if params.general.preset not in PRESETS:
         raise UsageError(f"{source}: {unknown('preset', params.general.preset, PRESETS)}")
-    recipes = dict.fromkeys(recipe for name in family_names() for recipe in family_named(name).recipes)
+    recipes = dict.fromkeys(recipe for name in model_names() for recipe in model_named(name).family.recipes)
     for recipe in params.general.recipes:
         if recipe not in recipes:
             raise UsageError(f"{source}: {unknown('recipe', recipe, recipes)}")

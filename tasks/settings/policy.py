@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from tasks.errors import UsageError
-from tasks.families import family_named, family_names
-from tasks.family import Family
-from tasks.names import fold
+from tasks.core.errors import UsageError
+from tasks.core.names import fold
+from tasks.core.workspace import GATES
 from tasks.settings.checking import Section, load, section, typed
-from tasks.workspace import GATES
+from tasks.settings.models import Model, model_named, model_names
 
 
 def _no_truth_value(value: object) -> object:
@@ -29,7 +28,7 @@ class Approval(Section):
     approvals: Annotated[int, Field(ge=1)] = 1
 
 
-class FamilyPolicy(Section):
+class ModelPolicy(Section):
     floors: dict[str, Bound]
     ceilings: Annotated[dict[str, Bound], Field(default_factory=dict)]
     margin: Annotated[float, Field(ge=0)]
@@ -42,35 +41,38 @@ class FamilyPolicy(Section):
 @dataclass(frozen=True)
 class Policy:
     approval: Approval
-    families: Mapping[str, FamilyPolicy]
+    models: Mapping[str, ModelPolicy]
 
-    def of(self, family: str) -> FamilyPolicy:
-        if family not in self.families:
-            raise UsageError(f"{GATES} has no section for {family}, so nothing could pass. Add one.")
-        return self.families[family]
+    def of(self, model_name: str) -> ModelPolicy:
+        if model_name not in self.models:
+            raise UsageError(f"{GATES} has no section for {model_name}, so nothing could pass. Add one.")
+        return self.models[model_name]
 
-    def bound(self, family: str) -> dict[str, Any]:
+    def bound(self, model_name: str) -> dict[str, Any]:
         """What a gate report records, and is voided by a change to."""
-        return self.of(family).model_dump(mode="json") | {"approvals": self.approval.approvals}
+        return self.of(model_name).model_dump(mode="json") | {"approvals": self.approval.approvals}
 
 
-def _family_policy(family: Family, content: object) -> FamilyPolicy:
-    where = f"{GATES}: {family.name}"
-    values: dict[str, Any] = dict(section(content, where, FamilyPolicy.model_fields))
+def _model_policy(model: Model, content: object) -> ModelPolicy:
+    where = f"{GATES}: {model.name}"
+    values: dict[str, Any] = dict(section(content, where, ModelPolicy.model_fields))
     for key in ("floors", "ceilings"):
-        values[key] = section(values.get(key), f"{where}.{key}", family.metric_names)
+        values[key] = section(values.get(key), f"{where}.{key}", model.family.metric_names)
     values["slices"] = {
-        "=".join(map(fold, str(name).split("=", 1))): section(floors, f"{where}.slices.{name}", family.metric_names)
+        "=".join(map(fold, str(name).split("=", 1))): section(
+            floors, f"{where}.slices.{name}", model.family.metric_names
+        )
         for name, floors in section(values.get("slices"), f"{where}.slices").items()
     }
-    policy = typed(FamilyPolicy, values, where)
-    if family.primary not in policy.floors:
-        raise UsageError(f"{where}.floors: there must be a floor for {family.primary}.")
-    if bare := [name for name, floors in policy.slices.items() if "=" not in name or not floors]:
+    policy = typed(ModelPolicy, values, where)
+    if model.family.primary not in policy.floors:
+        raise UsageError(f"{where}.floors: there must be a floor for {model.family.primary}.")
+    bare = [name for name, floors in policy.slices.items() if "=" not in name or not floors]
+    if bare:
         raise UsageError(f"{where}.slices: {bare[0]!r} should read `COLUMN=VALUE: {{METRIC: FLOOR}}`.")
     # A percentage where a share is meant would open these gates wide.
-    for metric, most in (*policy.ceilings.items(), (family.primary, policy.margin)):
-        if most > 1 and metric not in family.in_decibels:
+    for metric, most in (*policy.ceilings.items(), (model.family.primary, policy.margin)):
+        if most > 1 and metric not in model.family.in_decibels:
             raise UsageError(
                 f"{where}: {metric} lies between 0 and 1, so a ceiling or margin of {most:g} stops nothing."
             )
@@ -78,7 +80,7 @@ def _family_policy(family: Family, content: object) -> FamilyPolicy:
 
 
 def load_policy(root: Path) -> Policy:
-    content = section(load(root / GATES), GATES, [*Approval.model_fields, *family_names()])
+    content = section(load(root / GATES), GATES, [*Approval.model_fields, *model_names()])
     approval = typed(Approval, {key: content[key] for key in Approval.model_fields if key in content}, GATES)
-    names = [name for name in family_names() if name in content]
-    return Policy(approval, {name: _family_policy(family_named(name), content[name]) for name in names})
+    names = [name for name in model_names() if name in content]
+    return Policy(approval, {name: _model_policy(model_named(name), content[name]) for name in names})

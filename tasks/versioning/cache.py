@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tasks.documents import read_yaml
-from tasks.errors import ServiceError
-from tasks.store import write_whole
+from tasks.core.documents import read_yaml
+from tasks.core.errors import ServiceError
+from tasks.core.store import write_whole
+from tasks.core.workspace import Workspace
 from tasks.versioning.repository import recorded
-from tasks.workspace import Workspace
 
 CACHE = ".dvc/cache"
 
@@ -22,7 +22,8 @@ def listing(workspace: Workspace, md5: str) -> dict[str, str]:
     """The hashes of a cached folder's files, by their paths in it. Empty if the cache and the remote lack it."""
     if not md5.endswith(".dir"):
         return {}
-    workspace.shelf.fetch([file := cached_path(workspace, md5)])
+    file = cached_path(workspace, md5)
+    workspace.remote_store.fetch([file])
     return {entry["relpath"]: entry["md5"] for entry in json.loads(file.read_bytes())} if file.exists() else {}
 
 
@@ -34,7 +35,7 @@ def cached_files(workspace: Workspace, version: str) -> dict[str, Path]:
 def read(workspace: Workspace, md5: str) -> bytes | None:
     """A file's content from the cache or the remote, or None if neither has it."""
     file = cached_path(workspace, md5)
-    return file.read_bytes() if file.exists() else workspace.shelf.read(file)
+    return file.read_bytes() if file.exists() else workspace.remote_store.read(file)
 
 
 def secure(workspace: Workspace, version: str, names: Iterable[str]) -> None:
@@ -47,14 +48,14 @@ def secure(workspace: Workspace, version: str, names: Iterable[str]) -> None:
         places[name] = cached_path(workspace, hashes[name])
         if not places[name].exists():
             write_whole(places[name], (workspace.root / "data" / name).read_bytes())
-    workspace.shelf.send(set(places.values()))
-    workspace.shelf.send([cached_path(workspace, version)])
+    workspace.remote_store.send(set(places.values()))
+    workspace.remote_store.send([cached_path(workspace, version)])
 
 
 def _send_folder(workspace: Workspace, md5: str) -> None:
     """Its listing goes last, and so shows that it is whole."""
-    workspace.shelf.send(cached_path(workspace, part) for part in set(listing(workspace, md5).values()))
-    workspace.shelf.send([cached_path(workspace, md5)])
+    workspace.remote_store.send(cached_path(workspace, part) for part in set(listing(workspace, md5).values()))
+    workspace.remote_store.send([cached_path(workspace, md5)])
 
 
 def _runs(workspace: Workspace) -> list[Path]:
@@ -63,16 +64,18 @@ def _runs(workspace: Workspace) -> list[Path]:
 
 def send_stages(workspace: Workspace) -> None:
     """So that no other clone trains them again. Packs stay here: they are large, and quickly made."""
-    if workspace.team:
+    if workspace.remote_store.name:
         made = {md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values()}
         for md5 in (md5 for md5 in made if md5.endswith(".dir")):
-            if cached_path(workspace, md5).exists() and not workspace.shelf.holds(cached_path(workspace, md5)):
+            if cached_path(workspace, md5).exists() and not workspace.remote_store.holds(cached_path(workspace, md5)):
                 _send_folder(workspace, md5)
-        workspace.shelf.send(set(_runs(workspace)) - set(workspace.shelf.listed(workspace.root / CACHE / "runs")))
+        workspace.remote_store.send(
+            set(_runs(workspace)) - set(workspace.remote_store.listed(workspace.root / CACHE / "runs"))
+        )
 
 
 def fetch_runs(workspace: Workspace) -> None:
-    workspace.shelf.fetch(workspace.shelf.listed(workspace.root / CACHE / "runs"))
+    workspace.remote_store.fetch(workspace.remote_store.listed(workspace.root / CACHE / "runs"))
 
 
 def _stage_outputs(workspace: Workspace) -> Iterator[tuple[str, str]]:
@@ -88,7 +91,7 @@ def shareable(workspace: Workspace) -> set[Path]:
 
 
 def _drop(workspace: Workspace, hashes: Iterable[str]) -> int:
-    files = [file for md5 in set(hashes) if (file := cached_path(workspace, md5)).exists()]
+    files = list(filter(Path.exists, (cached_path(workspace, md5) for md5 in set(hashes))))
     size = sum(file.stat().st_size for file in files)
     for file in files:
         file.unlink()
@@ -100,16 +103,16 @@ def cached_folders(workspace: Workspace) -> set[str]:
     return {file.parent.name + file.name for file in (workspace.root / CACHE).glob("files/md5/*/*.dir")}
 
 
-def derived_pictures(workspace: Workspace, family: str) -> set[str]:
+def derived_pictures(workspace: Workspace, model_name: str) -> set[str]:
     """The hashes of a family's packs and picture sheets, which hold the pixels of its photos."""
-    made = [md5 for path, md5 in _stage_outputs(workspace) if path.startswith(f"stages/{family}/")]
+    made = [md5 for path, md5 in _stage_outputs(workspace) if path.startswith(f"stages/{model_name}/")]
     packs = {md5 for md5 in made if not md5.endswith(".dir")}
     return packs | {md5 for folder in made for name, md5 in listing(workspace, folder).items() if name.endswith(".png")}
 
 
 def forget(workspace: Workspace, hashes: set[str]) -> None:
     """Destroy these files in the cache and on the remote."""
-    workspace.shelf.drop(cached_path(workspace, md5) for md5 in hashes)
+    workspace.remote_store.drop(cached_path(workspace, md5) for md5 in hashes)
     _drop(workspace, hashes)
 
 

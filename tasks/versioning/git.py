@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tasks.errors import ServiceError, UsageError
+from tasks.core.errors import ServiceError, UsageError
 
 # A git hook that calls Linewarden would otherwise point it at the hook's own repository.
 ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -122,9 +122,11 @@ class Git:
         try:
             self._run("merge", "--quiet", "--no-edit", "--ff", SHARED, variables=_as(author))
         except ServiceError:
-            if not (clashes := self._run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]):
+            clashes = self._run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
+            if not clashes:
                 raise
-            if own := [path for path in clashes if path not in generated]:
+            own = [path for path in clashes if path not in generated]
+            if own:
                 self._run("merge", "--abort")
                 raise UsageError(f"You and a teammate both changed {own[0]}. Merge with `git pull` first.") from None
             self._run("checkout", SHARED, "--", *clashes)
@@ -195,7 +197,8 @@ class Git:
     def lines_ever_added(self, path: str) -> dict[str, str]:
         """Each line that any commit on any reference added to a file, with the oldest such commit."""
         options = "--format=commit %H", "--patch", "--text", "--no-color", "--no-ext-diff", "--no-textconv"
-        lines, commit = {}, ""
+        lines = {}
+        commit = ""
         for line in self._run("log", *options, "--full-history", "--all", "--", path).splitlines():
             if line.startswith("commit "):
                 commit = line.removeprefix("commit ")

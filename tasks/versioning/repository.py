@@ -9,11 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tasks.documents import DocumentError, dump_yaml, read_text, read_yaml
-from tasks.errors import NEEDS_EXTRA, ServiceError, UsageError
-from tasks.progress import busy
-from tasks.store import write_whole, writing_to
-from tasks.workspace import LOCK, PARAMS, POINTER, Workspace
+from tasks.core.documents import DocumentError, dump_yaml, read_text, read_yaml
+from tasks.core.errors import NEEDS_EXTRA, ServiceError, UsageError
+from tasks.core.progress import busy
+from tasks.core.store import write_whole, writing_to
+from tasks.core.workspace import LOCK, PARAMS, POINTER, Workspace
 
 
 @contextmanager
@@ -28,7 +28,8 @@ def _repository(workspace: Workspace) -> Iterator[Any]:
         rwlock.unlink()
     # DVC reads params.yaml too, and only as UTF-8.
     params = workspace.root / PARAMS
-    if not params.read_bytes().endswith(text := read_text(params).encode()):
+    text = read_text(params).encode()
+    if not params.read_bytes().endswith(text):
         write_whole(params, text)
     config = {"core": {"site_cache_dir": os.environ.get("DVC_SITE_CACHE_DIR", str(workspace.state / "dvc"))}}
     try:
@@ -63,7 +64,8 @@ def remote(root: Path) -> tuple[Any, str]:
 
     try:
         settings = Config(str(root / ".dvc"))
-        if not (name := settings["core"].get("remote")):
+        name = settings["core"].get("remote")
+        if not name:
             raise UsageError(f"A team needs a default DVC remote, and {root / '.dvc/config'} names none.")
         kind, options, path = get_cloud_fs(settings, name=name)
         return kind(**options, use_listings_cache=False), path.rstrip("/")
@@ -111,7 +113,7 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
         try:
             if force:
                 raise RunCacheNotFoundError(stage)
-            repository.stage_cache.restore(stage, pull=bool(workspace.team))
+            repository.stage_cache.restore(stage, pull=bool(workspace.remote_store.name))
             cached = True
         except RunCacheNotFoundError:
             run()

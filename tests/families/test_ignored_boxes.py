@@ -14,12 +14,12 @@ from models.insulator.recipes import matched
 from models.insulator.spec import InsulatorSpec
 from models.packs import Pack, write_pack
 from models.run import Run
+from tasks.datasets.versions import current_samples
+from tasks.domain.samples import Box, Sample
 from tasks.families import family_named
-from tasks.intake.data_set import current_samples
-from tasks.intake.manifest import decode_manifest, encode_manifest, split_digest
-from tasks.intake.samples import Box, Sample
+from tasks.formats.manifest import decode_manifest, encode_manifest, split_digest
 from tests.drawing import save, voc, write
-from tests.intake.test_boxes import BOX, CLASSES, ROW, coco, labelme, lay_out
+from tests.formats.test_boxes import BOX, CLASSES, ROW, coco, labelme, lay_out
 
 OTHER = ("insulator", 120, 80, 150, 110)
 

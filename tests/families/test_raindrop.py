@@ -3,13 +3,13 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from models.raindrop import answers, predictor
+from models.raindrop import inference, predictor
+from tasks.datasets.validation import validate
+from tasks.domain.photos import decode
 from tasks.families import family_named
-from tasks.intake.photos import decode
-from tasks.intake.validation import validate
+from tasks.families.raindrop.synthetic import with_drops
+from tasks.operations.survey.sample import render
 from tasks.settings.params import Intake
-from tasks.survey.pairs import with_drops
-from tasks.survey.sample import render
 from tests.drawing import exif, save, scene
 
 RAINDROP = family_named("raindrop")
@@ -57,7 +57,7 @@ def test_a_small_shift_is_corrected_for_training_but_not_for_testing(tmp_path):
         tmp_path, {"rain/7.png": RAINY.crop((3, 0, 239, 178)), "clean/7.png": CLEAN.crop((0, 2, 237, 180))}
     ).samples
     (pair,) = RAINDROP.pack(sample, tmp_path, [], None)
-    assert (sample.shift_x, sample.shift_y) == (3, -2)
+    assert sample.partner.shift == (3, -2)
     assert np.median(np.abs(pair["rainy"].astype(int) - pair["clean"])) == 0
     assert [picture.shape for picture in RAINDROP.test_pictures(sample, tmp_path)] == [(178, 236, 3), (178, 237, 3)]
 
@@ -77,7 +77,7 @@ def test_tiles_leave_no_seam_and_any_size_is_kept(recipe, monkeypatch):
         parameter.data += 0.02 * torch.randn_like(parameter)
     photo = np.asarray(scene(0, (701, 53)))
     (whole,) = model.predict([photo])
-    monkeypatch.setattr(answers, "TILE", 256)
+    monkeypatch.setattr(inference, "TILE", 256)
     (tiled,) = model.predict([photo])
     assert tiled.picture.shape == photo.shape
     assert np.abs(whole.picture.astype(int) - photo).mean() > 1
@@ -88,7 +88,7 @@ def test_tiles_leave_no_seam_and_any_size_is_kept(recipe, monkeypatch):
 def test_a_cleaned_photo_keeps_its_type_exif_and_position(tmp_path, name):
     stored = CLEAN.transpose(Image.Transpose.ROTATE_90)
     photo = decode(save(tmp_path / name, stored, exif=exif(6, position=(40.5, 116.25))))
-    output = tmp_path / RAINDROP.record(photo, [], [answers.Cleaned(photo.pixels)], name, tmp_path)["output"]
+    output = tmp_path / RAINDROP.record(photo, [], [inference.Cleaned(photo.pixels)], name, tmp_path)["output"]
     cleaned = decode(output)
     assert (cleaned.format, cleaned.position, cleaned.camera) == (photo.format, (40.5, 116.25), "DJI FC6310")
     assert cleaned.image.size == CLEAN.size

@@ -11,15 +11,16 @@ from PIL import Image
 from models import training
 from models.run import Run
 from tasks.families import family_named
-from tasks.prediction.onnx_graph import Graph, make_graph
-from tasks.scoring import load_predictor
+from tasks.inference.loading import load_predictor
+from tasks.inference.onnx_graph import Graph, make_graph
+from tasks.operations.survey.sample import render
+from tasks.settings.graph import node
 from tasks.settings.params import stage_config
-from tasks.stages.graph import node
-from tasks.stages.plan import planned
-from tasks.survey.sample import render
+from tasks.settings.plan import planned
 from tests.drawing import save, scene, write
 from tests.sites import new_site
 
+pytestmark = pytest.mark.slow
 COUNTS = {"tower": 12, "raindrop": 8, "insulator": 12}
 PARAMS = """
 preset: smoke
@@ -77,7 +78,8 @@ def test_an_outsider_gets_from_mlflow_what_predict_gives(site):
         site("predict", family, photo, "--out", family, "--version", 1)
         lines[family] = json.loads((site.root / family / "predictions.jsonl").read_text())
     assert score == pytest.approx(lines["tower"]["score"], abs=1e-4)
-    scores = [[box["score"] for box in found] for found in (boxes, lines["insulator"]["boxes"])]
+    # Among an untrained network's weak boxes, rounding decides which of two equal neighbours is the peak.
+    scores = [[box["score"] for box in found[:5]] for found in (boxes, lines["insulator"]["boxes"])]
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)
     ours = Image.open(site.root / "raindrop" / lines["raindrop"]["output"])
     assert np.allclose(ours, Image.open(site.root / "outsider.png"), atol=1)

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tasks.survey.flight import render_flight
-from tasks.survey.sample import render
+from tasks.operations.survey.flight import render_flight
+from tasks.operations.survey.sample import render
 from tests.sites import REVIEWER, new_site
 
 OPEN_GATES = """
@@ -68,7 +68,7 @@ def out(tmp_path):
 @pytest.fixture
 def all_wet(monkeypatch):
     """Every visible photo is cleaned, whatever the restorer learnt."""
-    monkeypatch.setattr("tasks.inspection.champions.WET_SHARE", 0)
+    monkeypatch.setattr("tasks.families.raindrop.family.WET_SHARE", 0)
 
 
 @pytest.fixture

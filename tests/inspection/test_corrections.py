@@ -6,11 +6,11 @@ import shutil
 import pytest
 from PIL import Image
 
+from tasks.core.store import digest
+from tasks.formats.sheets import read_sheet
 from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels
-from tasks.intake.labels.sheets import read_sheet
-from tasks.promotion.records import ModelUse
-from tasks.store import digest
+from tasks.ledger.records import ModelUse
 from tests.drawing import save, voc, write
 from tests.inspection.findings import MEDIA, room_for, sheet, tree
 
@@ -33,7 +33,8 @@ def paired(folder):
     delivery = Delivery(folder)
     boxes = BoxLabels(delivery)
     return {
-        name: [(file, getattr(said, "size", said)) for file, said in boxes.claims(name)] for name in delivery.photos
+        name: [(file, getattr(said, "size", said)) for file, said in boxes.annotations(name)]
+        for name in delivery.photos
     }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tasks.promotion.records import ModelUse
+from tasks.ledger.records import ModelUse
 from tests.drawing import patches, save, scene, write
 from tests.inspection.findings import MEDIA, lines, room_for, sheet, tree
 

@@ -9,7 +9,7 @@ from models.folders import WEIGHTS, ModelError, model_digest
 from models.insulator.batches import Truth
 from models.insulator.rcnn import RCNN
 from models.insulator.spec import InsulatorSpec
-from models.layers import SqueezeExcitation, StemPool
+from models.layers import SqueezeExcitation
 from models.pretrained import backbone
 from models.raindrop.predictor import RaindropPredictor, RaindropSpec
 from models.run import NotANumber, Run, TrainingError
@@ -61,9 +61,3 @@ def test_the_full_detector_is_densenet_169_and_runs_forward_and_back():
     sum(losses.values()).backward()
     assert [len(block[-1]) for block in network.pretrained_part] == [6, 12, 32, 32]
     assert all(block.excite.weight.grad.abs().sum() > 0 for block in network.detector.backbone.excitations)
-
-
-@pytest.mark.parametrize("size", [(1, 1), (6, 9), (7, 8)])
-def test_the_stems_pool_equals_torchs(size):
-    x = torch.randn(2, 4, *size).relu().bfloat16().contiguous(memory_format=torch.channels_last)
-    assert torch.equal(StemPool()(x), torch.nn.functional.max_pool2d(x, 3, 2, 1))

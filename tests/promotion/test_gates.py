@@ -4,17 +4,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tasks.core.workspace import SHIPPED
+from tasks.datasets.grouping.groups import regroup
+from tasks.domain.samples import Box, Sample
+from tasks.evaluation.bootstrap import compare
+from tasks.evaluation.leakage import leaked
+from tasks.evaluation.scoring import Row, metrics_of
+from tasks.evaluation.slices import slices
 from tasks.families import family_named
-from tasks.intake.groups import regroup
-from tasks.intake.samples import Box, Sample
 from tasks.promotion import gates
-from tasks.promotion.bootstrap import compare
-from tasks.scoring import Row, metrics_of
 from tasks.settings.policy import load_policy
-from tasks.workspace import SHIPPED
+from tests.datasets.flights import METRE, corridor, flown, orbits
+from tests.datasets.test_groups import placed, sample
 from tests.drawing import scene
-from tests.intake.flights import METRE, corridor, flown, orbits
-from tests.intake.test_groups import placed, sample
 
 
 def tower_case(random, number, flaw):
@@ -72,16 +74,16 @@ def test_a_metric_that_cannot_be_measured_fails():
 
 
 def test_a_slice_gates_only_when_named_and_fails_when_absent():
-    slices = gates.slices(family_named("tower"), rows("tower"), [])
-    assert [(part.name, part.groups) for part in slices] == [("side=a", 25), ("side=b", 5)]
+    parts = slices(family_named("tower"), rows("tower"), [])
+    assert [(part.name, part.groups) for part in parts] == [("side=a", 25), ("side=b", 5)]
     floors = {"side=b": {"auc": 0.9}, "side=c": {"auc": 0.9}}
-    assert [gate.passed for gate in gates.slice_gates(slices, floors)] == [True, False]
+    assert [gate.passed for gate in gates.slice_gates(parts, floors)] == [True, False]
 
 
 def test_a_near_copy_in_training_is_a_leak():
     test = [sample("a"), sample("b"), sample("c")]
     learnt = [sample("a"), sample("x", fingerprint=bytes([test[1].fingerprint[0] ^ 7]) + test[1].fingerprint[1:])]
-    assert gates.leaked(test, learnt) == {test[0].sha256, test[1].sha256}
+    assert leaked(test, learnt) == {test[0].sha256, test[1].sha256}
     assert not gates.leakage_gate(test, learnt).passed
     assert gates.leakage_gate(test[2:], learnt).passed
 
@@ -100,7 +102,7 @@ def leakage(samples):
 )
 def test_a_shared_id_place_or_time_is_a_leak(learnt, near, far, evidence):
     test, learnt = [sample("near", **near), sample("far", **far)], [sample("learnt", **learnt)]
-    assert gates.leaked(test, learnt) == {test[0].sha256}
+    assert leaked(test, learnt) == {test[0].sha256}
     assert f"1 by {evidence}" in gates.leakage_gate(test, learnt).reason
 
 

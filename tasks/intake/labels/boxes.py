@@ -8,18 +8,19 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TypeVar
 
-from tasks.documents import DocumentError, read_json
-from tasks.intake.delivery import Delivery, Reading
-from tasks.intake.labels import coco, labelme, voc, yolo
+from tasks.core.documents import DocumentError, read_json
+from tasks.domain.photos import Photo
+from tasks.domain.readings import Reading
+from tasks.domain.samples import Box, IgnoredBox
+from tasks.formats import coco, labelme, voc, yolo
+from tasks.formats.annotations import Annotations
+from tasks.formats.placing import SLACK, place
+from tasks.formats.yolo_rows import Row, usual_layouts
+from tasks.intake.delivery import Delivery
 from tasks.intake.labels.finder import Finder
-from tasks.intake.labels.marks import Marks
-from tasks.intake.labels.placing import SLACK, place
-from tasks.intake.labels.yolo_rows import Row, usual_layouts
-from tasks.intake.photos import Photo
-from tasks.intake.samples import Box, IgnoredBox
 
-Claim = Marks | DocumentError
-Claims = list[tuple[str, Claim]]
+LabelFile = Annotations | DocumentError
+PhotoLabels = list[tuple[str, LabelFile]]
 """What each label file says of one photo."""
 Setting = TypeVar("Setting")
 ONLY_IGNORED = "all its boxes are marked as crowd or difficult, and those are not made into crops"
@@ -29,7 +30,7 @@ def same_boxes(a: Sequence[Box], b: Sequence[Box]) -> bool:
     return not _beyond(a, b) and not _beyond(b, a)
 
 
-def _attempt(read: Callable[[], Marks | None]) -> Claim | None:
+def _attempt(read: Callable[[], Annotations | None]) -> LabelFile | None:
     try:
         return read()
     except DocumentError as error:
@@ -44,32 +45,34 @@ def _beyond(boxes: Iterable[Box], others: Sequence[Box]) -> list[Box]:
     return [box for box in boxes if not any(_same(box, other) for other in others)]
 
 
-def placed_boxes(claims: Claims, photo: Photo) -> tuple[tuple[Box, ...], tuple[str, ...]]:
+def placed_boxes(annotations: PhotoLabels, photo: Photo) -> tuple[tuple[Box, ...], tuple[str, ...]]:
     """Give the boxes that say where to look in a photo, and what was repaired.
 
     Labels that cannot be used raise `DocumentError`. So do only ignored boxes, lest the whole photo pass for a crop.
     """
-    boxes, ignored, repairs = _placed_labels(claims, photo)
+    boxes, ignored, repairs = _placed_labels(annotations, photo)
     if ignored and not boxes:
         raise DocumentError(ONLY_IGNORED)
     return boxes, repairs
 
 
-def _placed_labels(claims: Claims, photo: Photo) -> tuple[tuple[Box, ...], tuple[IgnoredBox, ...], tuple[str, ...]]:
+def _placed_labels(
+    annotations: PhotoLabels, photo: Photo
+) -> tuple[tuple[Box, ...], tuple[IgnoredBox, ...], tuple[str, ...]]:
     """The boxes, the ignored boxes and what was repaired. Files of one format add up; two formats must agree."""
     by_format: dict[str, list[Box]] = defaultdict(list)
     ignored: dict[IgnoredBox, set[str]] = defaultdict(set)
     repairs: list[str] = []
-    for file, claim in claims:
+    for file, annotation in annotations:
         try:
-            if isinstance(claim, DocumentError):
-                raise claim
-            boxes, flagged, repaired = place(claim, photo)
+            if isinstance(annotation, DocumentError):
+                raise annotation
+            boxes, flagged, repaired = place(annotation, photo)
         except DocumentError as error:
             raise DocumentError(f"{file}: {error}") from error
-        by_format[claim.format] += _beyond(dict.fromkeys(boxes), by_format[claim.format])
+        by_format[annotation.format] += _beyond(dict.fromkeys(boxes), by_format[annotation.format])
         for item in flagged:
-            ignored[item].add(claim.format)
+            ignored[item].add(annotation.format)
         repairs += repaired
     # A converter either drops a box whose flag it cannot write, or writes it as an ordinary one.
     for name, boxes in by_format.items():
@@ -98,8 +101,9 @@ def _nearest(settings: Mapping[str, Setting | DocumentError], label_file: str, w
 
 class BoxLabels:
     def __init__(self, delivery: Delivery) -> None:
-        self._delivery, self._finder = delivery, Finder(delivery)
-        self._claims: dict[str, Claims] = defaultdict(list)
+        self._delivery = delivery
+        self._finder = Finder(delivery)
+        self._annotations: dict[str, PhotoLabels] = defaultdict(list)
         self._unread: list[str] = []
         self._orphans: list[str] = []
         self._names = self._read_names()
@@ -110,41 +114,42 @@ class BoxLabels:
             self._yolo_files[posixpath.dirname(name)].append(name)
         self._usual_layouts = cache(lambda folder: usual_layouts(self._rows_in(folder)))
         for name in delivery.named(".xml"):
-            self._claim(name, self._finder.beside(name), _attempt(partial(voc.read_voc, delivery.files[name])))
+            self._assign(name, self._finder.beside(name), _attempt(partial(voc.read_voc, delivery.files[name])))
         for name, photos in yolo_photos.items():
             if photos:
-                self._claim(name, photos, _attempt(partial(self._read_yolo, name)))
+                self._assign(name, photos, _attempt(partial(self._read_yolo, name)))
         for name in delivery.named(".json"):
-            self._claim(name, self._finder.beside(name), _attempt(partial(self._read_json, name)))
+            self._assign(name, self._finder.beside(name), _attempt(partial(self._read_json, name)))
         delivery.notes += self._unread
         if self._orphans:
             delivery.notes.append(f"Labels whose photo is not there: {len(self._orphans)}, such as {self._orphans[0]}.")
 
-    def _claim(self, file: str, photos: list[str], claim: Claim | None) -> None:
-        if claim is None:
+    def _assign(self, file: str, photos: list[str], annotation: LabelFile | None) -> None:
+        if annotation is None:
             return
         if len(photos) > 1:
-            claim = DocumentError(f"it could label {photos[0]} or {photos[1]}")
-        if isinstance(claim, Marks):
-            ignored = tuple(IgnoredBox(self._named(box), reason) for box, reason in claim.ignored)
-            claim = replace(claim, boxes=tuple(map(self._named, claim.boxes)), ignored=ignored)
+            annotation = DocumentError(f"it could label {photos[0]} or {photos[1]}")
+        if isinstance(annotation, Annotations):
+            ignored = tuple(IgnoredBox(self._named(box), reason) for box, reason in annotation.ignored)
+            annotation = replace(annotation, boxes=tuple(map(self._named, annotation.boxes)), ignored=ignored)
         for photo in photos:
-            self._claims[photo].append((file, claim))
+            self._annotations[photo].append((file, annotation))
             self._delivery.label_files.add(file)
-        if not photos and isinstance(claim, DocumentError):
-            self._unread.append(f"{file}: {claim}")
+        if not photos and isinstance(annotation, DocumentError):
+            self._unread.append(f"{file}: {annotation}")
         elif not photos:
             self._orphans.append(file)
 
     def _named(self, box: Box) -> Box:
         return box._replace(label=self._delivery.class_name(box.label))
 
-    def _read_json(self, name: str) -> Marks | None:
+    def _read_json(self, name: str) -> Annotations | None:
         content = read_json(self._delivery.files[name])
         if coco.is_coco(content):
-            for reference, claim in coco.read_coco(content):
-                if photos := self._finder.named_in(name, reference):
-                    self._claim(name, photos, claim)
+            for reference, annotation in coco.read_coco(content):
+                photos = self._finder.named_in(name, reference)
+                if photos:
+                    self._assign(name, photos, annotation)
                 else:
                     self._orphans.append(f"{reference!r} in {name}")
         return labelme.read_labelme(content) if labelme.is_labelme(content) else None
@@ -153,7 +158,8 @@ class BoxLabels:
         found: dict[str, dict[int, str] | DocumentError] = {}
         for name in self._delivery.named(*yolo.NAME_FILES):
             try:
-                if names := yolo.read_names(self._delivery.files[name]):
+                names = yolo.read_names(self._delivery.files[name])
+                if names:
                     found[name] = {index: self._delivery.class_name(text) for index, text in names.items()}
                     self._delivery.label_files.add(name)
             except DocumentError as error:
@@ -180,22 +186,22 @@ class BoxLabels:
             with suppress(DocumentError):
                 yield from yolo.read_rows(self._delivery.files[name])
 
-    def _read_yolo(self, name: str) -> Marks:
+    def _read_yolo(self, name: str) -> Annotations:
         rows = yolo.read_rows(self._delivery.files[name])
         if not rows:
-            return yolo.to_marks(rows, {})
+            return yolo.to_annotations(rows, {})
         names = _nearest(self._names, name, "name its classes")
         if not names:
             raise DocumentError("no data.yaml with `names`, and no classes.txt, names its classes")
         only_boxes = all(len(numbers) == 5 for _, numbers in rows)
         keypoints = None if only_boxes else _nearest(self._keypoints, name, "give `kpt_shape`")
-        return yolo.to_marks(rows, names, keypoints or 0, partial(self._usual_layouts, posixpath.dirname(name)))
+        return yolo.to_annotations(rows, names, keypoints or 0, partial(self._usual_layouts, posixpath.dirname(name)))
 
     def has(self, photo: str) -> bool:
-        return photo in self._claims
+        return photo in self._annotations
 
-    def claims(self, photo: str) -> Claims:
-        return self._claims.get(photo, [])
+    def annotations(self, photo: str) -> PhotoLabels:
+        return self._annotations.get(photo, [])
 
     def label(self, reading: Reading, photo: Photo) -> Reading:
         """A photo with an empty label is background. One with no label at all is not."""
@@ -204,7 +210,7 @@ class BoxLabels:
             cause = f" ({self._unread[0]})" if self._unread else "; a photo with nothing in it needs an empty one"
             return reading.failing("labelled", f"it has no label{cause}")
         try:
-            boxes, ignored, repairs = _placed_labels(self.claims(name), photo)
+            boxes, ignored, repairs = _placed_labels(self.annotations(name), photo)
         except DocumentError as error:
             return reading.failing("readable labels", str(error))
         return reading.having(*repairs, boxes=boxes, ignored=ignored)

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections import defaultdict
 
+from tasks.core.names import fold
 from tasks.intake.delivery import PHOTO_TYPES, Delivery, folders_of
-from tasks.names import fold
 
 CONTAINERS = {"images", "image", "img", "imgs", "photos", "jpegimages", "labels", "annotations", "data"}
 

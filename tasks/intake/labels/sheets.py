@@ -1,114 +1,16 @@
-"""A CSV or Excel sheet beside the photos: file, and any of label, tower id, split and slice columns."""
+"""Matches the rows of a delivery's sheets to its photos."""
 
-import csv
-import io
 import posixpath
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from zipfile import ZipFile
 
-from tasks.documents import MOST_COLLECTION_BYTES, SPREADSHEET, DocumentError, read_bytes, read_text
-from tasks.errors import unknown
-from tasks.intake.delivery import SPLIT_NAMES, Delivery, Reading
+from tasks.core.documents import DocumentError
+from tasks.core.errors import unknown
+from tasks.core.names import fold
+from tasks.domain.readings import Reading
+from tasks.domain.samples import SPLIT_NAMES
+from tasks.formats.sheets import Line, read_sheet
+from tasks.intake.delivery import Delivery
 from tasks.intake.labels.finder import Finder
-from tasks.names import fold
-
-HEADINGS = {
-    "file": "file filename filepath path image imagename imagefile imagepath photo 文件 文件名 图片 照片",
-    "label": "label labels class classname category 标签 类别",
-    "asset": "towerid tower towerno towernumber poleid pole assetid asset structureid 杆塔 杆塔号 杆塔编号 塔号",
-    "split": "split subset",
-    "confirmed": "confirmed",
-    "certainty": "certainty",
-    "position": "lat latitude lon lng long longitude gps gpslatitude gpslongitude easting northing 经度 纬度",
-}
-ROLES = {heading: role for role, headings in HEADINGS.items() for heading in headings.split()}
-YES = ("yes", "y", "x", "true", "1", "ok", "是")
-DELIMITERS = ",;\t|"
-HEADER_ROWS = 30
-MOST_SLICE_VALUES = 50
-"""A column with more different values than this is a note or a measurement, not a slice."""
-
-Table = Sequence[Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Line:
-    label: str = ""
-    asset: str = ""
-    split: str = ""
-    confirmed: bool = False
-    slices: tuple[tuple[str, str], ...] = ()
-
-
-def _role(heading: str) -> str | None:
-    return ROLES.get(re.sub(r"[\W_]", "", fold(heading)))
-
-
-def _header(rows: Table) -> int | None:
-    """Titles and empty rows may stand above it."""
-    headers = (i for i, row in enumerate(rows[:HEADER_ROWS]) if "file" in map(_role, row) and sum(map(bool, row)) > 1)
-    return next(headers, None)
-
-
-def _csv_tables(path: Path) -> Iterator[Table]:
-    text = read_text(path, MOST_COLLECTION_BYTES, SPREADSHEET)
-    for delimiter in DELIMITERS:
-        try:
-            rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-            if _header(top := list(islice(rows, HEADER_ROWS))) is not None:
-                yield top + list(rows)
-                return
-        except csv.Error as error:
-            raise DocumentError(f"it is not valid CSV: {error}") from error
-
-
-def _excel_tables(path: Path) -> list[Table]:
-    from openpyxl import load_workbook
-
-    content = io.BytesIO(read_bytes(path, MOST_COLLECTION_BYTES))
-    try:
-        if sum(part.file_size for part in ZipFile(content).infolist()) > MOST_COLLECTION_BYTES:
-            raise DocumentError("it unpacks to more than the limit of 256 MiB")
-        sheets = load_workbook(content, read_only=True, data_only=True).worksheets
-        for sheet in sheets:
-            sheet.reset_dimensions()
-        visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
-        return [[["" if cell is None else str(cell) for cell in row] for row in sheet.values] for sheet in visible]
-    except Exception as error:  # openpyxl raises many kinds on damaged files.
-        raise DocumentError(f"it cannot be read as an .xlsx workbook ({error})") from error
-
-
-def _lines(rows: Table, start: int) -> Iterator[tuple[str, Line]]:
-    headings = [fold(heading) for heading in rows[start]]
-    roles = [_role(heading) for heading in headings]
-    for role in ("file", "label", "asset", "split"):
-        if len(twice := [h for h, r in zip(headings, roles, strict=True) if r == role]) > 1:
-            raise DocumentError(f"the columns {twice[0]!r} and {twice[1]!r} both name the {role}; keep one")
-    body = [[*row, *[""] * (len(headings) - len(row))] for row in rows[start + 1 :]]
-    free = [i for i, heading in enumerate(headings) if heading and roles[i] is None]
-    sliced = [i for i in free if len({fold(row[i]) for row in body}) <= MOST_SLICE_VALUES]
-    for number, row in enumerate(body, start + 2):
-        cells = {role: cell.strip() for role, cell in zip(roles, row, strict=False)}
-        if any(cell.strip() for cell in row[len(headings) :]):
-            raise DocumentError(f"row {number} has more cells than the header; is a comma or a quote misplaced?")
-        if cells["file"] and _role(cells["file"]) != "file":
-            slices = tuple(sorted((headings[i], fold(row[i])) for i in sliced if fold(row[i])))
-            label, asset, split = (fold(cells.get(role, "")) for role in ("label", "asset", "split"))
-            # Spreadsheets turn the id 007 into 7, and 7 into 7.0.
-            asset = str(int(asset.partition(".")[0])) if re.fullmatch(r"[0-9]{1,30}(\.0+)?", asset) else asset
-            yield cells["file"], Line(label, asset, split, fold(cells.get("confirmed", "")) in YES, slices)
-
-
-def read_sheet(path: Path) -> list[tuple[str, Line]] | None:
-    """Each row's file and what it says of it, or nothing for a sheet with no file column."""
-    tables = _excel_tables(path) if path.suffix.lower() in (".xlsx", ".xls") else list(_csv_tables(path))
-    headed = [(table, start) for table in tables if (start := _header(table)) is not None]
-    return [line for table, start in headed for line in _lines(table, start)] if headed else None
 
 
 class Sheets:
@@ -130,9 +32,8 @@ class Sheets:
                 self._broken |= {name: f"{name}: {error}"} if meant else {}
                 continue
             delivery.label_files.add(name)
-            if orphans := [
-                file for file, line in lines if not self._add(name, finder.named_in(name, file), file, line)
-            ]:
+            orphans = [file for file, line in lines if not self._add(name, finder.named_in(name, file), file, line)]
+            if orphans:
                 delivery.notes.append(
                     f"Rows of {name} whose photo is not there: {len(orphans)}, such as {orphans[0]!r}."
                 )
@@ -149,20 +50,22 @@ class Sheets:
         name = reading.sample.source
         lines = self._lines.get(name, {})
         broken = [fault for sheet, fault in self._broken.items() if name.startswith(sheet[: sheet.rfind("/") + 1])]
-        if fault := self._ambiguous.get(name) or next(iter(broken), None):
+        fault = self._ambiguous.get(name) or next(iter(broken), None)
+        if fault:
             return reading.failing("readable labels", fault)
         if not lines:
             return reading
-        sheets, said = " and ".join(dict.fromkeys(lines.values())), {}
+        sheets = " and ".join(dict.fromkeys(lines.values()))
+        stated = {}
         for role in ("label", "asset", "split"):
             values = sorted({getattr(line, role) for line in lines} - {""})
             if len(values) > 1:
                 return reading.failing(
                     "readable labels", f"{sheets}: its {role} is both {values[0]!r} and {values[1]!r}"
                 )
-            said[role] = values[0] if values else ""
-        if said["split"] and said["split"] not in SPLIT_NAMES:
-            return reading.failing("readable labels", f"{sheets}: {unknown('split', said['split'], SPLIT_NAMES)}")
+            stated[role] = values[0] if values else ""
+        if stated["split"] and stated["split"] not in SPLIT_NAMES:
+            return reading.failing("readable labels", f"{sheets}: {unknown('split', stated['split'], SPLIT_NAMES)}")
         reading = reading.having(confirmed=any(line.confirmed for line in lines))
-        said["split"] = SPLIT_NAMES.get(said["split"], reading.sample.split)
-        return reading.having(slices=tuple(sorted(dict(s for line in lines for s in line.slices).items())), **said)
+        stated["split"] = SPLIT_NAMES.get(stated["split"], reading.sample.split)
+        return reading.having(slices=tuple(sorted(dict(s for line in lines for s in line.slices).items())), **stated)

@@ -1,0 +1,50 @@
+"""Work that can run here or on another host: a function, the files that it reads, and a folder that it writes to.
+
+`flows.cluster` carries errands to Ray. A node sees no workspace, so the files travel as bytes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from models.folders import CURVES
+from tasks.core.store import write_whole
+
+Result = TypeVar("Result")
+Files = dict[str, bytes]
+"""By path in a folder. A single file has the path `.`."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[Result]):
+    work: Callable[[Mapping[str, Path], Path], Result]
+    """A function of (inputs, out) that can be pickled."""
+    inputs: Mapping[str, Path]
+    out: Path
+    families: tuple[str, ...]
+    """The names of those whose code it runs. A node must have the same code."""
+
+
+class Runner:
+    """Runs errands in this process."""
+
+    width = 1
+    """How many run at once."""
+
+    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+        """Each errand's result exactly once, in order."""
+        return (job.work(job.inputs, job.out) for job in jobs)
+
+
+LOCAL = Runner()
+
+
+def read_files(path: Path) -> Files:
+    return {file.relative_to(path).as_posix(): file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file()}
+
+
+def write_files(path: Path, files: Files) -> None:
+    """A stage's curves go last, since they show that its folder is whole."""
+    for name in sorted(files, key=lambda name: name.endswith(CURVES)):
+        write_whole(path / name, files[name], lasting=False)

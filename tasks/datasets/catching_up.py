@@ -1,0 +1,22 @@
+"""Brings a workspace to where its ledger stands, before it changes data or trains."""
+
+from tasks.core.progress import warn
+from tasks.core.workspace import POINTER, Workspace
+from tasks.datasets.checkout import check_out
+from tasks.datasets.erasure import follow_erasures
+from tasks.datasets.rechecking import recheck
+from tasks.datasets.versions import settle
+from tasks.versioning import cache
+
+
+def catch_up(workspace: Workspace) -> None:
+    """The caller holds the workspace's lock."""
+    workspace.pull()
+    settle(workspace)
+    lost = check_out(workspace)
+    if lost:
+        warn(f"{len(lost)} photos, such as {lost[0]}, are lost. Ingest their delivery again, or withdraw them.")
+    workspace.commit([POINTER], "Point at the data that the ledger names")
+    cache.fetch_runs(workspace)
+    recheck(workspace)
+    follow_erasures(workspace)

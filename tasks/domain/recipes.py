@@ -1,0 +1,48 @@
+"""How a family describes its training: stages, the recipes that they make up, and what tuning may change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+PRESETS = ("smoke", "demo", "cpu", "full")
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stage of `dvc.yaml`, which alone says what its inputs are."""
+
+    config: type
+    """A dataclass whose defaults are the `cpu` preset."""
+    function: str = ""
+    """`module:name` of a function (config, inputs, out, run), imported only when it runs."""
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Knob:
+    """A setting that tuning turns: among `choices`, or on a log scale over `span`."""
+
+    stage: str
+    key: str
+    span: tuple[float, float] = (1.0, 1.0)
+    choices: tuple[float, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage}.{self.key}"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    final: str
+    """The stage whose folder is the model."""
+    knobs: tuple[Knob, ...] = ()
+    trials: Mapping[str, int] = field(default_factory=dict)
+    """How many tuning trials each preset runs when none are asked for."""
+    notice: str = ""
+    """What the model card must say."""

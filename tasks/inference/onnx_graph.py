@@ -1,0 +1,90 @@
+"""A model as an ONNX graph, which gives PyTorch's answers at twice its speed on a CPU, and without importing it.
+
+A gate report names the graph by its digest, so it is checked as the weights are.
+"""
+
+import io
+import json
+import os
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
+
+from tasks.family import Family
+
+if TYPE_CHECKING:
+    from models.saving import Predictor
+
+TOLERANCE = 1e-3
+"""Of each raw output, or one level where the output is a picture."""
+PROBE = np.random.RandomState(0).randint(256, size=(1, 64, 96, 3), dtype=np.uint8)
+"""From NumPy's frozen generator, so it is the same in every version."""
+
+onnxruntime.set_default_logger_severity(4)
+onnxruntime.disable_telemetry_events()
+
+
+class Graph:
+    def __init__(self, content: bytes, family: Family, spec: dict[str, Any], workers: int = 1) -> None:
+        """`workers` threads will call it at once. They share the cores out, which beats all using all."""
+        options = onnxruntime.SessionOptions()
+        configured = os.environ.get("OMP_NUM_THREADS", "")
+        cores = int(configured) if configured.isdecimal() else len(os.sched_getaffinity(0))
+        options.intra_op_num_threads = max(cores // workers, 1)
+        # Idle threads would spin on the cores that decode the next photos.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._family = family
+        self._spec = SimpleNamespace(**spec)
+
+    def run(self, pictures: np.ndarray) -> list[np.ndarray]:
+        return self._session.run(None, {"pictures": pictures})
+
+    def predict(self, pictures: Sequence[np.ndarray]) -> list[Any]:
+        return resolve_name(self._family.answer)(self.run, self._spec, pictures)
+
+    def repeats_probe(self) -> bool:
+        """Whether this ONNX Runtime gives what PyTorch gave when the graph was made."""
+        probe = json.loads(self._session.get_modelmeta().custom_metadata_map["probe"])
+        return _agree(self.run(np.resize(PROBE, probe["shape"])), list(map(np.array, probe["outputs"])))
+
+
+def _agree(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> bool:
+    return all(
+        a.size == b.size and np.allclose(a.ravel(), b.ravel(), TOLERANCE, 1 if a.dtype == np.uint8 else TOLERANCE)
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def make_graph(family: Family, predictor: "Predictor[Any]", picture: np.ndarray) -> bytes | None:
+    """Nothing unless the graph follows PyTorch on other sizes, counts and contents than the one it was traced on."""
+    import onnx
+
+    from models.onnx import export_onnx, network_inputs
+
+    picture = picture[:1024, :1024]
+    # Not a blank picture: its equal scores could come in any order.
+    noise = np.random.default_rng(0).integers(256, size=picture.shape, dtype=np.uint8)
+    others = [picture[: max(len(picture) * 2 // 3, 1)].transpose(1, 0, 2).copy(), noise]
+    minibatches = network_inputs(predictor, [picture]) + network_inputs(predictor, others)
+    shape = network_inputs(predictor, [PROBE[0]])[0].shape
+    traced = io.BytesIO()
+    export_onnx(predictor, picture, traced)
+    probe = {"shape": shape, "outputs": [output.tolist() for output in predictor.run(np.resize(PROBE, shape))]}
+    made = onnx.load_from_string(traced.getvalue())
+    onnx.helper.set_model_props(made, {"probe": json.dumps(probe)})
+    content = made.SerializeToString()
+    graph = Graph(content, family, {})
+    try:
+        return (
+            content
+            if all(_agree(graph.run(minibatch), predictor.run(minibatch)) for minibatch in minibatches)
+            else None
+        )
+    except (Fail, InvalidArgument, RuntimeException):
+        return None

@@ -1,1 +1,0 @@
-"""A registered model at work on a folder of photos."""

@@ -1,1 +1,0 @@
-"""The stages of `dvc.yaml`: their order, their settings, and running them."""

@@ -1,0 +1,135 @@
+"""Runs one stage: for `dvc repro`, for a retrain, and for a tuning trial."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from models.folders import file_digest
+from models.packs import write_pack
+from models.run import NotANumber, Run, TrainingError, WeightsUnavailable
+from tasks.core.errors import Diverged, ServiceError, UsageError, unknown
+from tasks.core.progress import bar, each, say
+from tasks.core.store import value_digest
+from tasks.core.workspace import PLAN, Workspace
+from tasks.formats.manifest import in_split, read_manifest
+from tasks.settings.graph import PREPARE, node
+from tasks.settings.models import Model, model_named
+from tasks.settings.params import stage_config
+from tasks.settings.plan import StagePlan, planned, refresh_for_dvc, write_plan
+from tasks.versioning import repository
+
+
+@dataclass(frozen=True)
+class StageRun:
+    name: str
+    cached: bool
+    seconds: float
+
+
+def stage_key(stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> str:
+    """Equal for two runs of a stage just when they have the same settings, code and inputs."""
+    files = {name: sorted(path.iterdir()) if path.is_dir() else [path] for name, path in inputs.items()}
+    return value_digest([stage, plan, {name: list(map(file_digest, paths)) for name, paths in files.items()}])
+
+
+def _cached_weights_first(work: Callable[[], None]) -> None:
+    """Left to itself, timm asks huggingface.co about weights that it already has, at every stage."""
+    from huggingface_hub import constants
+
+    setting = constants.HF_HUB_OFFLINE
+    constants.HF_HUB_OFFLINE = True
+    try:
+        work()
+    except WeightsUnavailable:
+        constants.HF_HUB_OFFLINE = setting
+        say("Downloading pretrained weights.")
+        work()
+    finally:
+        constants.HF_HUB_OFFLINE = setting
+
+
+def train(
+    scratch: Path,
+    model: Model,
+    stage: str,
+    plan: StagePlan,
+    inputs: Mapping[str, Path],
+    out: Path,
+    label: str,
+    watch: Callable[[float], None] | None = None,
+) -> None:
+    """Checkpoints lie in `scratch`, since DVC deletes `out` before a stage runs."""
+    checkpoints = scratch / "checkpoints" / stage_key(stage, plan, inputs)
+    config = stage_config(model, stage, plan["settings"], PLAN)
+    out.mkdir(parents=True, exist_ok=True)
+    with bar(label) as advance:
+        run = Run(seed=plan["seed"], checkpoints=checkpoints, progress=advance, watch=watch)
+        try:
+            _cached_weights_first(lambda: resolve_name(model.family.stages[stage].function)(config, inputs, out, run))
+        except TrainingError as error:
+            kind = Diverged if isinstance(error, NotANumber) else UsageError
+            raise kind(f"{model.name}.{stage} stopped: {error}") from error
+        except WeightsUnavailable as error:
+            raise ServiceError(str(error)) from error
+    shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mapping[str, Path]) -> None:
+    """The one stage that reads photos. Test photos are not packed: gates read them as `predict` does."""
+    folder = workspace.data(model.name)
+    samples = read_manifest(folder)
+    config = stage_config(model, PREPARE, plan["settings"], PLAN)
+    classes = model.family.classes(in_split(samples, "train") + in_split(samples, "val"))
+    for split, path in outputs.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        packed = each(
+            f"{model.name}: packing {split}",
+            lambda sample: list(model.family.pack(sample, folder, classes, config)),
+            in_split(samples, split),
+        )
+        write_pack(path, (arrays for of_sample in packed for arrays in of_sample), classes)
+
+
+def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan) -> None:
+    paths = node(model.name, stage)
+    inputs, outputs = ({key: workspace.root / p for key, p in side.items()} for side in (paths.inputs, paths.outputs))
+    missing = [path for path in inputs.values() if not path.exists()]
+    if missing:
+        raise UsageError(f"{stage} needs {missing[0]}. Run `dvc repro`, which makes it first.")
+    if stage == PREPARE:
+        prepare(workspace, model, plan, outputs)
+    else:
+        train(workspace.state, model, stage, plan, inputs, outputs[stage], f"{model.name}: {stage}")
+
+
+def run_stage(workspace: Workspace, name: str) -> None:
+    """What `linewarden stage NAME` does."""
+    if name == "plan":
+        refresh_for_dvc(workspace)
+        write_plan(workspace)
+        return
+    stage, at, family_name = name.partition("@")
+    if not at:
+        raise UsageError(f"A stage is named `plan` or STAGE@FAMILY, as `dvc stage list` shows; not {name!r}.")
+    model = model_named(family_name)
+    plans = planned(workspace, model)
+    if stage not in plans:
+        raise UsageError(f"{PLAN}: {unknown(f'{model.name} stage', stage, plans)}")
+    run_planned(workspace, model, stage, plans[stage])
+
+
+def update_plan(workspace: Workspace) -> None:
+    """Always run, since DVC cannot see that the installed code changed."""
+    repository.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
+
+
+def update_stage(workspace: Workspace, model: Model, stage: str) -> StageRun:
+    name = f"{stage}@{model.name}"
+    start = time.monotonic()
+    cached = repository.reproduce(workspace, name, lambda: run_stage(workspace, name))
+    result = StageRun(stage, cached, round(time.monotonic() - start, 2))
+    say(f"{model.name}: {stage} " + ("is up to date" if cached else f"took {result.seconds:.0f} s"))
+    return result

@@ -1,1 +1,0 @@
-"""A workspace's life: its founding, its backups, and its space."""
