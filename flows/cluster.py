@@ -1,4 +1,4 @@
-"""Errands as Prefect tasks on Ray. Ray runs an errand again elsewhere if its node dies."""
+"""Jobs as Prefect tasks on Ray. Ray runs a job again elsewhere if its node dies."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ from tasks.core.jobs import Files, Job, Result, Runner, read_files, write_files
 from tasks.core.progress import say
 
 MOST_CORES = 4
-"""Of one errand. More cores do more as further errands."""
+"""Of one job. More cores do more as further jobs."""
 NODE_FAILURES = 5
 
 
@@ -51,7 +51,7 @@ def run_on_node(job: Job[Result], inputs: Mapping[str, Files], code: list[str]) 
 
 
 class Payload:
-    """An errand with its files. A plain class, so that Prefect does not walk through it."""
+    """A job with its files. It is a plain class, so that Prefect does not walk through it."""
 
     def __init__(self, job: Job[Any], inputs: dict[str, Any]) -> None:
         self.job = job
@@ -72,7 +72,7 @@ class JobOutput:
 
 
 class Cluster(Runner):
-    """It connects when the first errand comes, so a retrain with no trials to run needs no cluster."""
+    """Runs jobs on Ray. It connects when the first job comes, so a retrain with no trials to run needs no cluster."""
 
     def __init__(self, address: str) -> None:
         self._address = address
@@ -97,7 +97,7 @@ class Cluster(Runner):
 
     @cached_property
     def _share(self) -> tuple[dict[str, int], int]:
-        """What one errand takes, which is a GPU if the cluster has any; and how many such there are."""
+        """What one job takes, which is a GPU if the cluster has any; and how many such there are."""
         assert self._tasks
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         counts = [int(node["CPU"]) for node in nodes if node.get("CPU")]
@@ -123,7 +123,7 @@ class Cluster(Runner):
         stored: dict[Path, Any] = {}
         begun: deque[tuple[Path, Any]] = deque()
         for job in jobs:
-            # `max_calls` keeps a GPU's worker, with its loaded model, for the next errand.
+            # `max_calls` keeps a GPU's worker, with its loaded model, for the next job.
             with remote_options(**self._share[0], max_retries=NODE_FAILURES, max_calls=0):
                 stored |= {path: ray.put(read_files(path)) for path in set(job.inputs.values()) - stored.keys()}
                 payload = Payload(job, {name: stored[path] for name, path in job.inputs.items()})

@@ -59,7 +59,7 @@ def retrain_model(workspace: Workspace, model: Model, uncommitted: list[str], ru
 
 @flow(name="retrain", persist_result=False)
 def retrain(root: Path, actor: str, families: list[str], flags: dict[str, Any]) -> Retrained:
-    """One family's failure leaves the others to finish."""
+    """One model's failure leaves the others to finish."""
     workspace = workspace_at(root, actor)
     result = Retrained(models=[], failures=[])
     with workspace.working(), job_runner() as runner:

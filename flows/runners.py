@@ -1,4 +1,4 @@
-"""Where errands run: on Ray if `RAY_ADDRESS` names a cluster, else in this process."""
+"""Where jobs run: on Ray if `RAY_ADDRESS` names a cluster, and else in this process."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Deploys the standing schedule, and runs what it fires, one run at a time."""
+"""Deploys the current schedule, and runs what it fires, one run at a time."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta

@@ -14,7 +14,7 @@ VALIDATION = "validation"
 
 
 class ModelError(Exception):
-    """A saved model cannot be trusted to give the answers that it gave when it was saved."""
+    """A saved model cannot be trusted to give the predictions that it gave when it was saved."""
 
 
 def file_digest(path: Path) -> str:

@@ -32,7 +32,7 @@ def seed(run: Run, step: int = -1) -> None:
 
 
 def draw(run: Run, step: int, population: int, batch: int) -> np.ndarray:
-    """This step's share of an endless series of shuffled passes over the population."""
+    """Return the indices of this step's minibatch, from an endless series of shuffled passes over the population."""
     passes, places = np.divmod(np.arange(step * batch, (step + 1) * batch), population)
     orders = {p: np.random.default_rng([run.seed, p]).permutation(population) for p in set(passes.tolist())}
     return np.array([orders[p][place] for p, place in zip(passes, places, strict=True)])
@@ -48,7 +48,7 @@ def warm_then_cool(fraction: float) -> float:
 
 
 def descend(loss: Tensor, *optimizers: Optimizer, clip: float | None = None) -> None:
-    """One step of these optimisers' parameters; no gradient is computed for any other."""
+    """Take one optimizer step on this loss. No gradient is computed for parameters of other optimizers."""
     parameters = [p for optimizer in optimizers for group in optimizer.param_groups for p in group["params"]]
     for optimizer in optimizers:
         optimizer.zero_grad()
@@ -60,6 +60,7 @@ def descend(loss: Tensor, *optimizers: Optimizer, clip: float | None = None) -> 
 
 
 def trainable(network: nn.Module) -> list[nn.Parameter]:
+    """Return the network's parameters that are not frozen."""
     return [p for p in network.parameters() if p.requires_grad]
 
 

@@ -1,4 +1,7 @@
-"""The steps of Linewarden, as plain typed functions."""
+"""The steps of Linewarden, as plain typed functions.
+
+Its folders are layers, which `pyproject.toml` lists. Each names in `__all__` the modules that others may import.
+"""
 
 import os
 

@@ -105,7 +105,7 @@ def set_schedule(
 
 @schedule.command()
 def show(as_json: Json = False) -> None:
-    """The standing schedule, and the notices that wait."""
+    """The current schedule, and the notices that wait."""
     _report(here())
 
 

@@ -43,7 +43,7 @@ def _data(parent: Tree, events: Sequence[DataEvent]) -> None:
 def _trials(tuning: TuningRecord) -> list[str]:
     return [
         f"trial {trial.number}: {_pairs(trial.values)}: {trial.state if trial.score is None else f'{trial.score:.4f}'}"
-        + (" (stands)" if trial.number == tuning.winner else "")
+        + (" (winner)" if trial.number == tuning.winner else "")
         for trial in tuning.trials
     ]
 

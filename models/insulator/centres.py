@@ -1,5 +1,6 @@
 """The `modern` detector: on one grid of stride 8, the cells round a box's centre give its score and its edges.
 
+It is a design of our own, in the manner of CenterNet (https://arxiv.org/abs/1904.07850).
 The default backbone's weights, `resnet18.tv_in1k`, are under the BSD 3-Clause licence.
 """
 

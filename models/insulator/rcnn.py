@@ -1,5 +1,7 @@
 """SE-DenseNet Faster R-CNN (Fan and others), on torchvision's detector with a feature pyramid.
 
+It combines Faster R-CNN (https://arxiv.org/abs/1506.01497), DenseNet (https://arxiv.org/abs/1608.06993) and
+squeeze-and-excitation (https://arxiv.org/abs/1709.01507).
 The default backbone's weights, `densenet121.ra_in1k`, are under the Apache 2.0 licence.
 """
 

@@ -44,7 +44,7 @@ def _is_cut(box: list[float], window: Window, whole: Window) -> bool:
 def detect_at_scale(
     detect: Callable[[np.ndarray], list[Detection]], pixels: np.ndarray, training_side: int
 ) -> list[Detection]:
-    """Best first. Of the boxes that several tiles give for one thing, the best stands."""
+    """Best first. Of the boxes that several tiles give for one thing, the best is kept."""
     whole, *tiles = windows(pixels.shape[1], pixels.shape[0], training_side)
     found = [(0, detection) for detection in detect(pixels)]
     for number, (x0, y0, x1, y1) in enumerate(tiles, 1):

@@ -1,4 +1,4 @@
-"""The networks of the attentive GAN (Xin and others, after Qian and others).
+"""The networks of the attentive GAN (Xin and others, after Qian and others: https://arxiv.org/abs/1711.10098).
 
 The perceptual network's default weights, `vgg16.tv_in1k`, are under the BSD 3-Clause licence.
 """

@@ -91,9 +91,9 @@ def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
         }
         descend(torch.stack(list(losses.values())).sum(), for_generator, clip=0.5)
         last_map = generated.maps[-1][few].detach()
-        judged = discriminator_loss(discriminator, clean[few], cleaned.detach(), last_map, config.gamma)
-        descend(judged, for_discriminator, clip=1.0)
-        return {**losses, "discriminator": judged}
+        critique = discriminator_loss(discriminator, clean[few], cleaned.detach(), last_map, config.gamma)
+        descend(critique, for_discriminator, clip=1.0)
+        return {**losses, "discriminator": critique}
 
     fit(
         run,

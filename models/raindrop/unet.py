@@ -1,4 +1,7 @@
-"""The `modern` restorer. It has no norm and no global pooling, so a tile is cleaned as the whole photo would be."""
+"""The `modern` restorer: a residual U-Net (Ronneberger and others, https://arxiv.org/abs/1505.04597).
+
+It has no norm and no global pooling, so a tile is cleaned as the whole photo would be.
+"""
 
 from itertools import pairwise
 

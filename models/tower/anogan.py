@@ -1,4 +1,7 @@
-"""f-AnoGAN: a WGAN-GP of normal pictures, and an encoder into its latent space."""
+"""f-AnoGAN: a WGAN-GP of normal pictures, and an encoder into its latent space.
+
+Schlegl and others: https://doi.org/10.1016/j.media.2019.01.010
+"""
 
 from collections.abc import Callable
 from pathlib import Path

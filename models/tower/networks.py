@@ -1,5 +1,7 @@
 """The networks of SE-f-AnoGAN (Zhong, Hu and Liu), on 28 x 28 pictures in [-1, 1], and the `modern` classifier.
 
+It extends f-AnoGAN (https://doi.org/10.1016/j.media.2019.01.010) with squeeze-and-excitation
+(https://arxiv.org/abs/1709.01507). The classifier is the start of a ResNet (https://arxiv.org/abs/1512.03385).
 The default backbone's weights, `resnet18.tv_in1k`, are under the BSD 3-Clause licence.
 """
 

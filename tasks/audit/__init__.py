@@ -1,1 +1,3 @@
 """Checks that need no trust in whoever made a model. They report, and never mend."""
+
+__all__ = ["bundles", "reproduce", "workspace"]

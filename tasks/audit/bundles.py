@@ -63,6 +63,10 @@ def _contents(workspace: Workspace, model_name: str, number: int, photos: bool, 
 def export_bundle(
     workspace: Workspace, model_name: str, number: int, out: Path, report: bytes, *, photos: bool, positions: bool
 ) -> Entry[Bundling]:
+    """Write a version's evidence and this `report` page into the archive `out`, and return the ledger's entry for it.
+
+    Erased photos are left out. After a failure `out` is as it was.
+    """
     files = _contents(workspace, model_name, number, photos, positions)
     ledger = Ledger(workspace)
     unfinished = aside(out)
@@ -136,6 +140,11 @@ def _file_faults(
 
 
 def verify_bundle(path: Path, head: str | None = None, signers: Path | None = None) -> Audit:
+    """Check a bundle with no workspace, and return the audit.
+
+    A file that is no bundle raises Refused. `head` and `signers` must come by another way than the bundle, and with
+    both its origin can be proven.
+    """
     entries, claimed, found = _read(path)
     history, audit = replay(entries, head)
     last = entries[-1] if entries and not audit.faults else None

@@ -26,6 +26,8 @@ from tasks.versioning.backend import local_workspace
 
 
 class Reproduction(BaseModel):
+    """How a version's recorded scores and weights compare with those that it gives now."""
+
     recorded: Metrics
     repeated: Metrics
     same_scores: bool
@@ -57,6 +59,10 @@ def _close(a: float | None, b: float | None) -> bool:
 
 
 def reproduce(workspace: Workspace, model: Model, number: int, *, retrain: bool = False) -> Reproduction:
+    """Score a version again on its own test photos, and with `retrain` train it again too.
+
+    A version that was never gated raises UsageError, and one whose photos were erased Refused.
+    """
     history = History.of(workspace)[model.name]
     version = history.version(number)
     report = version.deciding_report

@@ -23,6 +23,7 @@ class DocumentError(ValueError):
 
 
 def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
+    """Return a file's content. One that has over `most` bytes or cannot be read raises DocumentError."""
     try:
         if path.stat().st_size > most:
             raise DocumentError(f"it is larger than the limit of {most // MEBIBYTE} MiB")
@@ -32,6 +33,7 @@ def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
 
 
 def read_text(path: Path, most: int = MOST_BYTES, encodings: tuple[str, ...] = UNICODE) -> str:
+    """Return a file's text in whichever of the `encodings` fits it, or raise DocumentError."""
     text = from_bytes(read_bytes(path, most), cp_isolation=list(encodings), threshold=1.0).best()
     if text is None:
         raise DocumentError("its text encoding is not UTF-8; save it again as that")
@@ -39,7 +41,7 @@ def read_text(path: Path, most: int = MOST_BYTES, encodings: tuple[str, ...] = U
 
 
 def parse_yaml(text: str) -> Any:
-    """A key that is given twice is an error."""
+    """Return the value of a YAML text. Bad syntax, or a key that is given twice, raises DocumentError."""
     try:
         return YAML(typ="safe", pure=True).load(text)
     except YAMLError as error:
@@ -51,10 +53,12 @@ def parse_yaml(text: str) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
+    """Return the value of a YAML file of up to 1 MiB, or raise DocumentError."""
     return parse_yaml(read_text(path, MOST_YAML_BYTES))
 
 
 def dump_yaml(value: object, heading: str, flow: bool | None = None) -> bytes:
+    """Return the value as YAML, under `heading` as a comment. With `flow` false, no list or mapping is inline."""
     yaml = YAML(typ="safe")
     text = io.StringIO()
     yaml.default_flow_style = flow
@@ -64,6 +68,7 @@ def dump_yaml(value: object, heading: str, flow: bool | None = None) -> bytes:
 
 
 def read_json(path: Path) -> Any:
+    """Return the value of a JSON file of up to 256 MiB, or raise DocumentError."""
     text = read_text(path, MOST_COLLECTION_BYTES)
     try:
         return json.loads(text)

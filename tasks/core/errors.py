@@ -9,11 +9,13 @@ NEEDS_EXTRA = "{} needs more packages. Install Linewarden with its `{}` extra."
 
 
 def masked(text: str) -> str:
-    """Without the passwords of the addresses in it."""
+    """Return the text with the password of each address in it replaced by stars."""
     return re.sub(r"(://[^/\s:@]*:)\S*(@)|(password=)[^\s&]+", r"\1\3***\2", text)
 
 
 class LinewardenError(Exception):
+    """A failure that is shown as one message, with `status` as the exit status."""
+
     status: int
 
     def __init__(self, message: str) -> None:
@@ -49,7 +51,7 @@ class ServiceError(LinewardenError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
-    """A sentence on a name that is not among the known ones, with the nearest right one."""
+    """Return a sentence on a name that is not among the known ones, with the nearest right one."""
     known = list(known)
     nearest = difflib.get_close_matches(str(name).casefold(), known, n=1, cutoff=0.5)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {', '.join(known) or 'none'}."

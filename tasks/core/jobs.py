@@ -1,6 +1,7 @@
-"""Work that can run here or on another host: a function, the files that it reads, and a folder that it writes to.
+"""Jobs: work that can run in this process or on another host.
 
-`flows.cluster` carries errands to Ray. A node sees no workspace, so the files travel as bytes.
+A job is a function, the files that it reads, and a folder that it writes to. `flows.cluster` sends jobs to Ray. A node
+sees no workspace, so the files travel as bytes.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -18,6 +19,8 @@ Files = dict[str, bytes]
 
 @dataclass(frozen=True)
 class Job(Generic[Result]):
+    """One piece of work. Its function gets the inputs by name and the folder `out`, wherever it runs."""
+
     work: Callable[[Mapping[str, Path], Path], Result]
     """A function of (inputs, out) that can be pickled."""
     inputs: Mapping[str, Path]
@@ -27,13 +30,13 @@ class Job(Generic[Result]):
 
 
 class Runner:
-    """Runs errands in this process."""
+    """Runs jobs in this process, one at a time."""
 
     width = 1
     """How many run at once."""
 
     def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
-        """Each errand's result exactly once, in order."""
+        """Yield each job's result exactly once, in order."""
         return (job.work(job.inputs, job.out) for job in jobs)
 
 
@@ -41,10 +44,11 @@ LOCAL = Runner()
 
 
 def read_files(path: Path) -> Files:
+    """Return the content of a file, or of all files under a folder."""
     return {file.relative_to(path).as_posix(): file.read_bytes() for file in (path, *path.rglob("*")) if file.is_file()}
 
 
 def write_files(path: Path, files: Files) -> None:
-    """A stage's curves go last, since they show that its folder is whole."""
+    """Write files under `path`. A stage's curves go last, since they show that its folder is whole."""
     for name in sorted(files, key=lambda name: name.endswith(CURVES)):
         write_whole(path / name, files[name], lasting=False)

@@ -25,18 +25,18 @@ logging.getLogger("linewarden").addHandler(logging.NullHandler())
 
 
 def harmless(text: str) -> str:
-    """A file name or a reason cannot steer the terminal that shows it."""
+    """Return the text without the characters by which a file name or a reason could steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]", "\ufffd", text)
 
 
 def say(text: str) -> None:
-    """Also into the log of the Prefect run, if there is one."""
+    """Print a line, and add it to the log of the Prefect run if there is one."""
     console.print(harmless(text), soft_wrap=True)
     logging.getLogger("linewarden").info("%s", harmless(text))
 
 
 def warn(text: str) -> None:
-    """For a command that did its work, while something that follows from it is still to be done."""
+    """Print a warning. It is for a command that did its work while something that follows from it is left undone."""
     console.print(f"Warning: {harmless(text)}", style="yellow", soft_wrap=True)
     logging.getLogger("linewarden").warning("%s", harmless(text))
 
@@ -61,7 +61,7 @@ def bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def busy(label: str) -> Iterator[None]:
-    """For a wait whose length is not known."""
+    """Show a spinner during a wait of unknown length, if there is a terminal."""
     with console.status(Text(label)) if console.is_terminal else nullcontext():
         yield
 
@@ -69,7 +69,10 @@ def busy(label: str) -> Iterator[None]:
 def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], lead: int = WORKERS, threads: int = WORKERS
 ) -> Iterator[Result]:
-    """Results in order, from threads that run only `lead` items ahead, so that memory does not grow with the items."""
+    """Yield `work` of each item, in order, from threads that run at most `lead` items ahead.
+
+    So memory does not grow with the items. An exception in `work` is raised at its item's turn.
+    """
     with ThreadPoolExecutor(threads) as pool:
         begun: deque[Future[Result]] = deque()
         for item in items:
@@ -83,7 +86,7 @@ def ahead(
 def each(
     label: str, work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS, threads: int = WORKERS
 ) -> Iterator[Result]:
-    """`ahead`, with a bar."""
+    """Yield as `ahead` does, under a progress bar."""
     with bar(label) as advance:
         for done, result in enumerate(ahead(work, items, lead, threads), 1):
             yield result

@@ -18,26 +18,29 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def digest(content: bytes) -> str:
+    """Return the SHA-256 of the content, in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def canonical(value: object) -> bytes:
+    """Return a JSON value as bytes that do not depend on the order of its keys."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
 def value_digest(value: object) -> str:
+    """Return the SHA-256 of a JSON value."""
     return digest(canonical(value))
 
 
 def aside(path: Path) -> Path:
-    """A place beside `path` to build it in, before it is renamed."""
+    """Return a hidden place beside `path` in which to build it before it is renamed. It makes the parent folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f"._{uuid.uuid4().hex}")
 
 
 @contextmanager
 def writing_to(path: Path) -> Iterator[None]:
-    """Has a full disk name `path`. Left alone, the error names no file, a temporary one, or a copy's source."""
+    """Make the error of a full disk name `path`. Left alone, it names no file, a temporary one, or a copy's source."""
     try:
         yield
     except OSError as error:
@@ -47,7 +50,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def write_whole(path: Path, content: bytes, *, lasting: bool = True) -> None:
-    """After a kill the file holds its old content or its new, never a part; if `lasting`, after a power cut too."""
+    """Replace a file, so that a kill leaves its old content or its new. If `lasting`, so does a power cut."""
     unfinished = aside(path)
     try:
         with writing_to(path), unfinished.open("wb") as file:
@@ -61,25 +64,28 @@ def write_whole(path: Path, content: bytes, *, lasting: bool = True) -> None:
 
 
 class RemoteStore:
-    """Where a team's clones leave files for each other. This one, of a single host, holds nothing."""
+    """The storage that a team's clones share, in which a file is named by its path in a clone.
+
+    This base class is a single host's, and holds nothing.
+    """
 
     name = ""
     """That of the DVC remote on which it lies, or empty."""
 
     def read(self, path: Path) -> bytes | None:
+        """Return a file's content and keep no copy, or return None if the storage lacks it."""
         return None
 
-    def holds(self, path: Path) -> bool:
-        return False
-
     def listed(self, folder: Path) -> list[Path]:
+        """Return all files that the storage has under a folder."""
         return []
 
     def send(self, paths: Iterable[Path]) -> None:
+        """Upload these files."""
         return
 
     def fetch(self, paths: Iterable[Path]) -> None:
-        """Those that are not here yet, as far as the shelf has them."""
+        """Download those of these files that are not here yet. One that the storage lacks is skipped."""
 
     def drop(self, paths: Iterable[Path]) -> None:
         """Destroy these files or folders, with any older versions that the storage keeps."""
@@ -87,10 +93,13 @@ class RemoteStore:
 
 @dataclass(frozen=True)
 class Store:
+    """Files kept by their digest, in `folder` and on the remote store."""
+
     folder: Path
     remote_store: RemoteStore
 
     def put(self, content: bytes) -> str:
+        """Keep the content, and return its digest."""
         name = digest(content)
         if not (self.folder / name).exists() or (self.folder / name).read_bytes() != content:
             write_whole(self.folder / name, content)
@@ -98,6 +107,7 @@ class Store:
         return name
 
     def get(self, name: str) -> bytes:
+        """Return the content with this digest. One that is missing or altered raises Refused."""
         path = self.folder / name
         self.remote_store.fetch([path])
         content = path.read_bytes() if path.exists() else None
@@ -111,6 +121,7 @@ class Store:
         (self.folder / name).unlink(missing_ok=True)
 
     def put_model(self, source: Path) -> str:
+        """Keep the card and the weights of the model in `source`, and return its digest."""
         name = model_digest(source)
         target = self.folder / "models" / name
         if not target.exists():
@@ -122,7 +133,7 @@ class Store:
         return name
 
     def model(self, name: str) -> Path:
-        """The model's folder, once its files have been checked against the digest."""
+        """Return a model's folder. One that is missing or does not match its digest raises Refused."""
         folder = self.folder / "models" / name
         self.remote_store.fetch(folder / part for part in (CARD, WEIGHTS))
         if not all((folder / part).exists() for part in (CARD, WEIGHTS)) or model_digest(folder) != name:

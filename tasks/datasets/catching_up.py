@@ -1,4 +1,4 @@
-"""Brings a workspace to where its ledger stands, before it changes data or trains."""
+"""Brings a workspace up to date with its ledger, before it changes data or trains."""
 
 from tasks.core.progress import warn
 from tasks.core.workspace import POINTER, Workspace
@@ -6,17 +6,20 @@ from tasks.datasets.checkout import check_out
 from tasks.datasets.erasure import follow_erasures
 from tasks.datasets.rechecking import recheck
 from tasks.datasets.versions import settle
-from tasks.versioning import cache
+from tasks.versioning.repository import pull_run_cache
 
 
 def catch_up(workspace: Workspace) -> None:
-    """The caller holds the workspace's lock."""
+    """Pull, finish what was cut off, check the ledger's data out, and apply pending checks and erasures.
+
+    The caller holds the workspace's lock.
+    """
     workspace.pull()
     settle(workspace)
     lost = check_out(workspace)
     if lost:
         warn(f"{len(lost)} photos, such as {lost[0]}, are lost. Ingest their delivery again, or withdraw them.")
     workspace.commit([POINTER], "Point at the data that the ledger names")
-    cache.fetch_runs(workspace)
+    pull_run_cache(workspace)
     recheck(workspace)
     follow_erasures(workspace)

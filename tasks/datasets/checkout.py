@@ -21,12 +21,12 @@ def is_checked_out(workspace: Workspace, model_name: str, data: DataChange) -> b
 
 
 def photos_of(workspace: Workspace, data: DataChange) -> dict[str, str]:
-    """The digest of each photo of this version, by its name in the family's folder."""
+    """Return the digest of each photo of a data version, by its name in the model's folder."""
     return files_of(decode_manifest(workspace.store.get(data.manifest)))
 
 
 def cached_copies(workspace: Workspace, history: History, model_name: str, names: Collection[str]) -> dict[str, Path]:
-    """Where DVC's cache would keep these files of a family, by the newest data version that lists each."""
+    """Return where DVC's cache would keep these files, by the newest data version that lists each."""
     found: dict[str, Path] = {}
     for entry in reversed(history.recorded(DataChange)):
         if len(found) == len(names):
@@ -75,7 +75,10 @@ def _check_out_model(workspace: Workspace, history: History, model_name: str, ve
 
 
 def check_out(workspace: Workspace) -> list[Path]:
-    """Files that were put there by hand stay. Returns the photos that it needed and found nowhere."""
+    """Bring `data/` to the ledger's version, and return the photos that it needed and found nowhere.
+
+    Files that were put there by hand stay.
+    """
     history = History.of(workspace)
     changes = history.recorded(DataChange)
     if not changes:

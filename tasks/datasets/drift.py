@@ -45,6 +45,10 @@ def drift(family: Family, batch: Sequence[Sample], trained_on: Sequence[Sample])
 
 
 def drift_from_champion(workspace: Workspace, model: Model, samples: Sequence[Sample]) -> list[str]:
+    """Return a sentence for each way in which the samples differ from the champion's training set.
+
+    With no champion there are none.
+    """
     history = History.of(workspace)[model.name]
     if not history.champion:
         return []

@@ -32,6 +32,8 @@ BATCH_NAME = re.compile(r"\w([\w .+-]{0,78}\w)?")
 
 
 class Ingested(BaseModel):
+    """What an ingest found and changed."""
+
     report: DeliveryReport
     batch: str | None = None
     added: int = 0
@@ -43,7 +45,7 @@ class Ingested(BaseModel):
     restored: int = 0
     """Known photos whose file was lost or damaged."""
     splits: dict[str, int] = Field(default_factory=dict)
-    """The family's samples now."""
+    """The model's samples now."""
     data_version: str | None = None
     """Nothing if the workspace was left as it was."""
 
@@ -205,7 +207,7 @@ def ingest(
     *,
     readmit: bool = False,
 ) -> Ingested:
-    """Adds a delivery's new photos to a family's data, corrects the known ones, and returns what changed.
+    """Adds a delivery's new photos to a model's data, corrects the known ones, and returns what changed.
 
     Stored groups that turn out to show one asset are merged towards training. A refused delivery leaves the workspace
     as it was, and so does one that changes nothing or can no longer be read.

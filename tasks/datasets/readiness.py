@@ -68,6 +68,10 @@ def _regroup(workspace: Workspace, model: Model) -> None:
 
 
 def version_data(workspace: Workspace, model: Model, seed: int) -> None:
+    """Ingest files that were put into `data/` by hand, merge groups, and make a validation split if there is none.
+
+    Each step that changes anything makes a data version. Missing photos or refused files raise DataError.
+    """
     _take_in_strays(workspace, model)
     _regroup(workspace, model)
     data = _current_data(workspace, model)
@@ -81,7 +85,10 @@ def version_data(workspace: Workspace, model: Model, seed: int) -> None:
 
 
 def check_data(workspace: Workspace, model: Model) -> None:
-    """A data version that a registered model learnt from has passed before."""
+    """Raise DataError unless each split has enough of each class and the splits share nothing.
+
+    A data version that trained a registered model has passed before, and is not checked again.
+    """
     history = History.of(workspace)[model.name]
     if any(version.record.data_entry == history.data[-1].number for version in history.versions.values()):
         return

@@ -53,7 +53,7 @@ def redacted(archive: bytes, erased: Sequence[Sample]) -> bytes | None:
 
 
 def redact_archives(folder: Path, erased: Sequence[Sample]) -> tuple[dict[str, Callable[[], bytes]], list[str]]:
-    """For a family's data folder: the archives to add, and the names of those that they replace."""
+    """Return the label archives to add to a model's data folder, and the names of those that they replace."""
     additions: dict[str, Callable[[], bytes]] = {}
     removals = []
     for path in folder.glob("batches/*/labels-*.zip") if erased else ():

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, computed_field
 
 
 class ExpectationResult(BaseModel):
-    """Of one expectation."""
+    """How a delivery or a data set did on one expectation."""
 
     name: str
     passed: bool
@@ -27,6 +27,8 @@ class IgnoredBoxReport(LabelledBox):
 
 
 class FileReport(BaseModel):
+    """What validation made of one photo. Its measures are None if it did not decode."""
+
     path: str
     status: Literal["accepted", "repaired", "quarantined"]
     reason: str | None
@@ -45,6 +47,8 @@ class FileReport(BaseModel):
 
 
 class DeliveryReport(BaseModel):
+    """What validation made of a delivery. With a `refusal`, none of it may be ingested."""
+
     family: str
     files: list[FileReport]
     expectations: list[ExpectationResult]

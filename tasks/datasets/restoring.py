@@ -35,6 +35,7 @@ def photo_reader(workspace: Workspace, model_name: str, data: DataChange) -> Cal
 def restore_photos(
     workspace: Workspace, model_name: str, data: DataChange, samples: Sequence[Sample], to: Path
 ) -> None:
+    """Write the samples' photos of a data version into the folder `to`. If any is erased or lost, raise Refused."""
     read = photo_reader(workspace, model_name, data)
 
     def is_restored(sample: Sample) -> bool:
@@ -53,7 +54,10 @@ def restore_photos(
 
 @contextmanager
 def photos_at(workspace: Workspace, model_name: str, data: DataChange, samples: Sequence[Sample]) -> Iterator[Path]:
-    """A data folder with these samples: the workspace's own, or a temporary one where `data/` is at another version."""
+    """Yield a folder with these samples' photos.
+
+    It is the workspace's own, or a temporary one if that is at another version.
+    """
     if is_checked_out(workspace, model_name, data):
         yield workspace.data(model_name)
         return

@@ -41,7 +41,7 @@ def assign_splits(
 ) -> tuple[list[Sample], list[str]]:
     """The samples with their splits, and a note for each that did not get the split it was given.
 
-    A standing split beats a given one. Where a new group was given two, it goes to the one further from training.
+    A stored split beats a given one. Where a new group was given two, it goes to the one further from training.
     """
     free = [sample for sample in samples if sample.split != HELD]
     chosen: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Tells which of a family's data was let in by checks that have since been mended."""
+"""Tells which of a model's data was let in by checks that have since been mended."""
 
 import json
 
@@ -13,7 +13,7 @@ MOST_LISTED = 200
 
 
 def unchecked_entries(history: ModelHistory) -> list[Entry[DataChange]]:
-    """The changes of data since the last one that today's checks vouch for."""
+    """Return the changes of data since the last one that today's checks vouch for."""
     last = max((entry.number for entry in history.data if entry.record.checks >= CHECKS), default=0)
     return [entry for entry in history.data if entry.number > last]
 

@@ -16,6 +16,8 @@ from tasks.settings.params import Intake
 
 @dataclass(frozen=True)
 class Validated:
+    """A delivery with its report."""
+
     delivery: Delivery
     report: DeliveryReport
     samples: list[Sample]
@@ -61,6 +63,10 @@ def _file_report(reading: Reading, reasons: Sequence[str]) -> FileReport:
 
 
 def validate(model: Model, path: Path, settings: Intake) -> Validated:
+    """Read a delivery as the model's family does, and check it.
+
+    Bad files are reported and never raised. A path with no photo raises UsageError, and a disk that fails ReadError.
+    """
     delivery = Delivery(path, settings.labels)
     readings = _mark_copies(model.family.read(delivery))
 

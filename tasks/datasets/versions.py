@@ -1,6 +1,6 @@
-"""A family's data as the ledger says it stands, and the one way to change it.
+"""A model's data as the ledger has it, and the one way to make a new version of it.
 
-The ledger's entry is what makes a change count. Until that is written, a journal lets the next command undo it.
+A change counts once its ledger entry is written. Until then, a journal lets the next command undo it.
 """
 
 import json
@@ -41,21 +41,24 @@ _decoded = lru_cache(maxsize=1)(decode_manifest)
 
 
 def samples_of(workspace: Workspace, data: DataChange) -> list[Sample]:
+    """Return all samples of a data version, the withdrawn ones too."""
     return list(_decoded(workspace.store.get(data.manifest), workspace.store.get(data.positions)))
 
 
 def training_samples(workspace: Workspace, data: DataChange) -> list[Sample]:
+    """Return the samples of a data version that train or tune a model: those in use in `train` and `val`."""
     samples = samples_of(workspace, data)
     return in_split(samples, "train") + in_split(samples, "val")
 
 
 def current_samples(workspace: Workspace, model_name: str) -> list[Sample]:
+    """Return all samples of a model's latest data version, or none if it has no data."""
     data = History.of(workspace)[model_name].data
     return samples_of(workspace, data[-1].record) if data else []
 
 
 def damaged(folder: Path, photos: Mapping[str, str]) -> list[str]:
-    """Those of these photos, given as digests by name, that the folder lacks or holds with another content."""
+    """Return those of these photos, given as digests by name, that the folder lacks or holds with another content."""
     return [name for name, sha in photos.items() if not (folder / name).exists() or file_digest(folder / name) != sha]
 
 
@@ -134,7 +137,7 @@ def publish(
     removals: Collection[str] = (),
     **fields: Any,
 ) -> Entry[DataChange]:
-    """Make `after` the family's data, as a new DVC version and a ledger entry with these further `fields`.
+    """Make `after` the model's data, as a new DVC version and a ledger entry with these further `fields`.
 
     `additions` gives the content of files by name, and those that the folder lacks or holds damaged are written.
     `removals` names files to take out besides the withdrawn photos. The caller holds the workspace's lock.

@@ -20,6 +20,7 @@ LINE = 15
 
 @contextmanager
 def plot(path: Path, title: str, x_label: str = "", y_label: str = "") -> Iterator["Axes"]:
+    """Yield Matplotlib axes, and save them to `path` when the block ends."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -34,7 +35,7 @@ def plot(path: Path, title: str, x_label: str = "", y_label: str = "") -> Iterat
 
 
 def preview(image: Image.Image, *layers: tuple[str, Sequence[Box]], width: int | None = None) -> Image.Image:
-    """A small copy, with each layer's boxes in its colour. `width` is that of the frame that the boxes are in."""
+    """Return a small copy with each layer's boxes in its colour. `width` is that of the frame that the boxes are in."""
     small = ImageOps.contain(image, (PREVIEW_SIDE, PREVIEW_SIDE)) if max(image.size) > PREVIEW_SIDE else image.copy()
     draw = ImageDraw.Draw(small)
     scale = small.width / (width or image.width)
@@ -53,7 +54,7 @@ def preview(image: Image.Image, *layers: tuple[str, Sequence[Box]], width: int |
 
 
 def jpeg(image: Image.Image) -> bytes:
-    """With no EXIF, so with no position."""
+    """Return an RGB image as JPEG bytes with no EXIF, and so with no position."""
     encoded = io.BytesIO()
     Image.frombytes("RGB", image.size, image.tobytes()).save(encoded, "JPEG", quality=88)
     return encoded.getvalue()

@@ -57,6 +57,8 @@ class PhotoError(ValueError):
 
 @dataclass(frozen=True)
 class Photo:
+    """A decoded photo, with what its camera recorded."""
+
     image: Image.Image
     """Upright RGB, perhaps at a reduced size."""
     width: int

@@ -9,6 +9,8 @@ PRESETS = ("smoke", "demo", "cpu", "full")
 
 @dataclass(frozen=True)
 class NoSettings:
+    """The config of a stage that has no settings."""
+
     pass
 
 
@@ -25,7 +27,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Knob:
-    """A setting that tuning turns: among `choices`, or on a log scale over `span`."""
+    """A hyperparameter that tuning searches: among `choices`, or on a log scale over `span`."""
 
     stage: str
     key: str
@@ -39,6 +41,8 @@ class Knob:
 
 @dataclass(frozen=True)
 class Recipe:
+    """One way to train a family's model: a final stage with all the stages that it needs."""
+
     final: str
     """The stage whose folder is the model."""
     knobs: tuple[Knob, ...] = ()

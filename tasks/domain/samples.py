@@ -52,6 +52,8 @@ class Partner(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sample:
+    """A row of the manifest: one photo, or one pair, with its labels and measures."""
+
     source: str
     """Its path in the delivery."""
     sha256: str = ""
@@ -107,7 +109,10 @@ class Sample:
         return (*taught, self.ignored) if self.ignored else taught
 
     def photo(self, folder: Path, sha256: str = "") -> Photo:
-        """The photo, or by its digest its partner, from the data folder or, before ingest, from the delivery."""
+        """Return the photo, or by its digest its partner, from the data folder or, before ingest, from the delivery.
+
+        A file that is missing or was changed raises DataError.
+        """
         sha256 = sha256 or self.sha256
         source = self.sources[sha256]
         path = folder / (self.files[sha256] if self.batch else _as_on_disk(source))
@@ -133,7 +138,7 @@ def stored_name(batch: str, sha256: str, source: str) -> str:
 
 
 def files_of(samples: Sequence[Sample]) -> dict[str, str]:
-    """The digest of each photo that belongs in the data folder, by its name there."""
+    """Return the digest of each photo that belongs in the data folder, by its name there."""
     return {name: sha for sample in samples if not sample.withdrawn for sha, name in sample.files.items()}
 
 

@@ -18,6 +18,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Curve:
+    """A line to plot, such as an ROC curve."""
+
     title: str
     x_label: str
     y_label: str

@@ -19,7 +19,10 @@ SHOWN_CONFIDENCE = 0.9
 
 
 def resampled(metric: Metric, *models: Sequence[Row], resamples: int = RESAMPLES) -> np.ndarray:
-    """The metric of each model (columns) on the same seeded draws of groups (rows), where all of them have one."""
+    """Return the metric of each model (columns) on the same seeded draws of groups (rows).
+
+    A draw on which any model has no finite metric is dropped.
+    """
     grouped: list[dict[str, list[Values]]] = [defaultdict(list) for _ in models]
     for by_group, rows in zip(grouped, models, strict=True):
         for row in rows:
@@ -33,6 +36,7 @@ def resampled(metric: Metric, *models: Sequence[Row], resamples: int = RESAMPLES
 
 
 def bounds(values: np.ndarray, confidence: float = SHOWN_CONFIDENCE) -> tuple[float, float] | None:
+    """Return the interval that leaves out `1 - confidence` at each end, or None if there are no values."""
     if not len(values):
         return None
     low, high = np.quantile(values, [1 - confidence, confidence])
@@ -49,7 +53,10 @@ class Difference:
 def compare(
     metric: Metric, candidate: Sequence[Row], rival: Sequence[Row], margin: float, resamples: int = RESAMPLES
 ) -> Difference:
-    """A paired, one-sided test of the candidate's metric less the rival's, on the same photos."""
+    """Test the candidate's metric less the rival's, paired on the same photos and one-sided.
+
+    With fewer than two groups the result is inconclusive.
+    """
     if len({row.group for row in candidate}) < 2:
         return Difference("inconclusive", np.nan, None)
     value = metric([row.values for row in candidate]) - metric([row.values for row in rival])

@@ -20,6 +20,8 @@ from tasks.settings.params import load_params
 
 
 class Evaluated(BaseModel):
+    """A version's scores on a labelled delivery."""
+
     family: str
     version: int
     samples: int

@@ -24,6 +24,7 @@ def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
 
 
 def draw_figures(family: Family, rows: Sequence[Row], out: Path) -> None:
+    """Write the family's curves and further figures of these rows into the folder `out`."""
     values = [row.values for row in rows]
     for curve in family.curves(values):
         name = re.sub(r"\W+", "-", curve.title.lower())
@@ -35,6 +36,7 @@ def draw_figures(family: Family, rows: Sequence[Row], out: Path) -> None:
 def draw_worst(
     family: Family, rows: Sequence[Row], samples: Sequence[Sample], folder: Path, previews: dict[str, Path], out: Path
 ) -> None:
+    """Write to `out` a sheet of the twelve rows with the highest loss. The samples' photos lie in `folder`."""
     by_photo = {sample.sha256: sample for sample in samples}
     sheet = Image.new("RGB", (SHEET[1] * CELL[0], SHEET[0] * (CELL[1] + 24)), "white")
     for place, row in enumerate(sorted(rows, key=lambda row: -row.loss)[: SHEET[0] * SHEET[1]]):

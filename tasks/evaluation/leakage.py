@@ -12,7 +12,7 @@ from tasks.domain.samples import Sample
 
 
 def leaks_by_evidence(test: Sequence[Sample], trained_on: Sequence[Sample]) -> dict[str, list[Sample]]:
-    """The test photos that leak, by the evidence for it. Each is listed once, under its strongest."""
+    """Return the test photos that leak, by the evidence for it. Each is listed once, under its strongest."""
     both = [*test, *trained_on]
     files = {sha for sample in trained_on for sha in sample.files}
     assets = {sample.asset for sample in trained_on} - {""}
@@ -41,7 +41,7 @@ def leaked(test: Sequence[Sample], trained_on: Sequence[Sample]) -> set[str]:
 
 
 def count_beside_cuts(test: Sequence[Sample], trained_on: Sequence[Sample]) -> int:
-    """How many test photos were taken close to a learnt one."""
+    """Return how many test photos were taken close to one that the model was trained on."""
     tree = KDTree(earth_points([sample.position for sample in trained_on if sample.position]))
     distances, _ = tree.query(earth_points([sample.position for sample in test if sample.position]))
     return int((distances <= NEIGHBOUR_METRES).sum())

@@ -21,6 +21,8 @@ from tasks.settings.models import Model
 
 @dataclass(frozen=True)
 class Row:
+    """How a model did on one crop, pair or photo, with the group and the slices that it belongs to."""
+
     photo: str
     part: int
     """Which of the photo's crops."""
@@ -31,12 +33,17 @@ class Row:
 
 
 def preview_path(workspace: Workspace, photo: str, model: str) -> Path:
+    """Return where the small copy of a photo lies as the model with this digest changed it."""
     return workspace.state / "previews" / photo / f"{model}.jpg"
 
 
 def score_samples(
     model: Model, weights: Path, samples: Sequence[Sample], folder: Path, previews: Workspace | None = None
 ) -> list[Row]:
+    """Run the model in `weights` on labelled samples whose photos lie in `folder`, and return its rows in order.
+
+    With `previews`, a family that changes photos leaves small copies in that workspace.
+    """
     pipeline = load_pipeline(model.family, weights)
     name = model_digest(weights)
     rows = []
@@ -51,10 +58,12 @@ def score_samples(
 
 
 def encode_rows(rows: Sequence[Row]) -> bytes:
+    """Return rows as the JSON that the store keeps."""
     return json.dumps({"format": 1, "rows": list(map(vars, rows))}).encode()
 
 
 def decode_rows(content: bytes) -> list[Row]:
+    """Return the rows that `encode_rows` wrote."""
     return [Row(**row) for row in json.loads(content)["rows"]]
 
 
@@ -77,17 +86,19 @@ def score_split(
 
 
 def finite(value: float) -> float | None:
+    """Return the value, or None for NaN and infinity, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None
 
 
 def metrics_of(family: Family, rows: Sequence[Row]) -> Metrics:
+    """Return all the family's metrics and the mean loss. One that the rows cannot give is None."""
     values = [row.values for row in rows]
     metrics = {name: family.metric(name, values) for name in family.metric_names} | family.details(values)
     return {name: finite(value) for name, value in metrics.items()} | {"loss": finite(fmean(r.loss for r in rows))}
 
 
 def rank(family: Family, metrics: Metrics) -> tuple[float, float]:
-    """Higher is better. Ties on the primary metric break on the loss."""
+    """Return a key that is higher for a better model. Ties on the primary metric break on the loss."""
     primary = metrics[family.primary]
     loss = metrics["loss"]
     return -math.inf if primary is None else primary, -math.inf if loss is None else -loss

@@ -19,7 +19,7 @@ def _by_slice(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 
 def slices(family: Family, rows: Sequence[Row], champion: Sequence[Row], named: Sequence[str] = ()) -> list[Slice]:
-    """The largest parts of the test set, and those that are `named`."""
+    """Return the metrics on the largest slices and on those that are `named`, beside those of the `champion` rows."""
     parts = _by_slice(rows)
     theirs = _by_slice(champion)
     largest = sorted((name for name in parts if len(parts[name]) < len(rows)), key=lambda name: -len(parts[name]))

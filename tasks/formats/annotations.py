@@ -14,6 +14,8 @@ FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(
 
 @dataclass(frozen=True)
 class Annotations:
+    """The boxes that one label file gives a photo, in the file's own frame."""
+
     format: str
     boxes: tuple[Box, ...]
     size: tuple[float, float] | None = None
@@ -28,7 +30,7 @@ class Annotations:
 def flagged_annotations(
     format_name: str, boxes: Iterable[tuple[Box, bool]], reason: str, size: tuple[float, float] | None
 ) -> Annotations:
-    """Make marks of boxes that each come with a flag. Those whose flag is set are ignored, for that reason."""
+    """Make annotations of boxes that each come with a flag. Those whose flag is set are ignored, for that reason."""
     boxes = list(boxes)
     ordinary = tuple(box for box, is_set in boxes if not is_set)
     return Annotations(

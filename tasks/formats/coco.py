@@ -10,6 +10,7 @@ from tasks.formats.annotations import Annotations, around, class_text, declared_
 
 
 def is_coco(content: object) -> bool:
+    """Return whether a JSON value is a COCO data set."""
     return isinstance(content, Mapping) and "images" in content and "annotations" in content
 
 
@@ -50,7 +51,10 @@ def _box(annotation: Mapping[str, Any], categories: Mapping[str, Mapping[str, An
 
 
 def read_coco(content: Mapping[str, Any]) -> list[tuple[str, Annotations | DocumentError]]:
-    """Each image's `file_name`, with its marks or with what is wrong with them."""
+    """Return each image's `file_name` with its annotations, or with what is wrong with them.
+
+    A fault of the whole file raises DocumentError.
+    """
     images = _by_id(content, "images")
     categories = _by_id(content, "categories")
     annotations = defaultdict(list)

@@ -9,17 +9,17 @@ from tasks.domain.samples import NAME_DIGITS
 
 
 def is_label_archive(name: str) -> bool:
-    """Whether a name in a data folder is that of a delivery's label files."""
+    """Return whether a name in a data folder is that of a delivery's label files."""
     return "batches/" in name and "/labels-" in name and name.endswith(".zip")
 
 
 def label_archive_name(batch: str, archive: bytes) -> str:
-    """Where the archive lies in the family's data folder."""
+    """Return where a batch's archive lies in the model's data folder."""
     return f"batches/{batch}/labels-{digest(archive)[:NAME_DIGITS]}.zip"
 
 
 def pack_labels(files: Mapping[str, bytes]) -> bytes:
-    """An archive of label files by their paths in the delivery. The same files always give the same bytes."""
+    """Return an archive of label files, given by their paths. The same files always give the same bytes."""
     content = io.BytesIO()
     with ZipFile(content, "w") as archive:
         for name in sorted(files):
@@ -28,6 +28,6 @@ def pack_labels(files: Mapping[str, bytes]) -> bytes:
 
 
 def unpack_labels(archive: bytes) -> dict[str, bytes]:
-    """The label files of an archive, by their paths in the delivery."""
+    """Return the label files of an archive, by their paths in the delivery."""
     with ZipFile(io.BytesIO(archive)) as opened:
         return {name: opened.read(name) for name in opened.namelist()}

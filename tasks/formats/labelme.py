@@ -10,6 +10,7 @@ from tasks.formats.annotations import Annotations, around, class_text, declared_
 
 
 def is_labelme(content: object) -> bool:
+    """Return whether a JSON value is a LabelMe file."""
     return isinstance(content, Mapping) and "shapes" in content
 
 
@@ -33,6 +34,7 @@ def _is_difficult(shape: Mapping[str, Any]) -> bool:
 
 
 def read_labelme(content: Mapping[str, Any]) -> Annotations:
+    """Return the box round each shape. A shape that cannot be understood raises DocumentError."""
     if not isinstance(content["shapes"], list):
         raise DocumentError("`shapes` should be a list")
     size = declared_size(content.get("imageWidth"), content.get("imageHeight"))

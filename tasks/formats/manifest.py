@@ -64,12 +64,13 @@ def encode_manifest(samples: Sequence[Sample]) -> bytes:
 
 
 def encode_positions(samples: Sequence[Sample]) -> bytes:
+    """Return the samples' GPS positions as Parquet. They are kept apart, so that a manifest can be shared."""
     rows = [(sample.sha256, *sample.position) for sample in samples if sample.position]
     return _encode({name: [row[i] for row in rows] for i, name in enumerate(_POSITION_COLUMNS)}, _POSITION_COLUMNS)
 
 
 def decode_manifest(manifest: bytes, positions: bytes | None = None, only: Sequence[str] | None = None) -> list[Sample]:
-    """`only` names the digests of the samples that are wanted."""
+    """Return a manifest's samples, or those whose digests `only` names. A newer format raises UsageError."""
     table = _table(manifest)
     if only is not None:
         table = table.filter(pc.is_in(table["sha256"], pa.array(only, pa.string())))
@@ -87,13 +88,14 @@ def decode_manifest(manifest: bytes, positions: bytes | None = None, only: Seque
 
 
 def read_manifest(folder: Path) -> list[Sample]:
+    """Return the samples of a model's data folder, without their positions."""
     return decode_manifest((folder / MANIFEST).read_bytes())
 
 
 def matching(manifest: bytes, *keys: str) -> list[Sample]:
-    """The samples that came in a batch of one of these names, or have a photo with such a digest or start of one.
+    """Return the samples that came in a batch of one of these names, or have a photo whose digest starts so.
 
-    Only the fields that say where each stands are filled.
+    Only their digest, batch, split and state are filled.
     """
     columns = ["sha256", "clean_sha256", "batch", "split", "withdrawn", "model_labelled"]
     table = _table(manifest, columns)
@@ -107,20 +109,20 @@ def matching(manifest: bytes, *keys: str) -> list[Sample]:
 
 
 def in_split(samples: Iterable[Sample], split: str) -> list[Sample]:
-    """In order of digest, so that the order of deliveries does not matter."""
+    """Return the samples in use in a split. They are sorted by digest, so the order of deliveries does not matter."""
     return sorted((s for s in samples if s.split == split and s.in_use), key=lambda sample: sample.sha256)
 
 
 def split_digest(samples: Iterable[Sample], split: str) -> str:
-    """Changes just when the split's photos, labels, groups or slices do."""
+    """Return a digest that changes just when the split's photos, labels, groups or slices do."""
     return value_digest([(s.sha256, s.teaching, s.group, s.slices) for s in in_split(samples, split)])
 
 
 def located(positions: bytes) -> set[str]:
-    """The digests of the photos in a table of positions."""
+    """Return the digests of the photos in a table of positions."""
     return set(_table(positions)["sha256"].to_pylist())
 
 
 def photo_key(photo: str) -> str:
-    """A file stands for its content, whatever it is called now. Anything else is a digest or a batch."""
+    """Return a key for `matching`: a file's digest, whatever it is called now, or else the text itself."""
     return file_digest(Path(photo)) if Path(photo).is_file() else photo.strip()

@@ -1,4 +1,4 @@
-"""Puts marks on the upright photo, repairing what has only one meaning and refusing what has two."""
+"""Puts annotations on the upright photo, repairing what has only one meaning and refusing what has two."""
 
 import math
 from dataclasses import replace
@@ -29,7 +29,7 @@ def _scaled(box: Box, x: float, y: float) -> Box:
 
 
 def _frame(annotations: Annotations, photo: Photo) -> tuple[int, int]:
-    """The size of the frame that the marks were drawn in: the upright photo's, or the stored picture's."""
+    """The size of the frame that the annotations were drawn in: the upright photo's, or the stored picture's."""
     upright = photo.width, photo.height
     frames = [upright, upright[::-1]] if photo.orientation > 4 and photo.width != photo.height else [upright]
     if annotations.size:
@@ -48,7 +48,7 @@ def _frame(annotations: Annotations, photo: Photo) -> tuple[int, int]:
 def place(annotations: Annotations, photo: Photo) -> tuple[list[Box], list[IgnoredBox], list[str]]:
     """Give the boxes and the ignored boxes in the upright photo's pixels, and what was repaired.
 
-    Marks that cannot belong to this photo raise `DocumentError`.
+    Annotations that cannot belong to this photo raise `DocumentError`.
     """
     reasons = [""] * len(annotations.boxes) + [item.reason for item in annotations.ignored]
     placed, repairs = _place_all(
@@ -60,7 +60,7 @@ def place(annotations: Annotations, photo: Photo) -> tuple[list[Box], list[Ignor
 
 
 def _place_all(annotations: Annotations, photo: Photo) -> tuple[dict[int, Box], list[str]]:
-    """The boxes that remain, by their index among the marks, and what was repaired."""
+    """The boxes that remain, by their index among the annotations, and what was repaired."""
     width, height = _frame(annotations, photo)
     stored = width != photo.width
     drawn_width, drawn_height = (1, 1) if annotations.relative else annotations.size or (width, height)

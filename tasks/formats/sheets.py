@@ -32,6 +32,8 @@ Table = Sequence[Sequence[str]]
 
 @dataclass(frozen=True)
 class Line:
+    """What one row of a sheet says of its photo."""
+
     label: str = ""
     asset: str = ""
     split: str = ""
@@ -101,14 +103,17 @@ def _lines(rows: Table, start: int) -> Iterator[tuple[str, Line]]:
 
 
 def read_sheet(path: Path) -> list[tuple[str, Line]] | None:
-    """Each row's file and what it says of it, or nothing for a sheet with no file column."""
+    """Return each row's file with what the row says, or None for a sheet with no file column.
+
+    A damaged or ambiguous sheet raises DocumentError.
+    """
     tables = _excel_tables(path) if path.suffix.lower() in (".xlsx", ".xls") else list(_csv_tables(path))
     headed = [(table, start) for table, start in zip(tables, map(_header, tables), strict=True) if start is not None]
     return [line for table, start in headed for line in _lines(table, start)] if headed else None
 
 
 def located_files(path: Path) -> list[str]:
-    """The photos that a sheet names in a table with a column of positions."""
+    """Return the photos that a sheet names in a table with a column of positions."""
     files = []
     for table in _excel_tables(path) if path.suffix.lower() == ".xlsx" else _csv_tables(path):
         start = _header(table)

@@ -10,7 +10,7 @@ from tasks.formats.annotations import Annotations, class_text, declared_size, fl
 
 
 def read_voc(path: Path) -> Annotations | None:
-    """Nothing for an XML file of another kind."""
+    """Return a VOC file's boxes, or None for XML of another kind. A damaged file raises DocumentError."""
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     try:
         root = etree.fromstring(read_bytes(path).lstrip(b" \t\r\n"), parser)

@@ -12,7 +12,7 @@ NAME_FILES = ("classes.txt", ".names", "_darknet.labels", *YAML_FILES)
 
 
 def read_names(path: Path) -> dict[int, str] | None:
-    """Class names by number, or nothing for a YAML file of another kind."""
+    """Return class names by number, or None for a YAML file of another kind."""
     if path.suffix.lower() not in YAML_FILES:
         return {index: line for index, line in enumerate(read_text(path).splitlines()) if line.strip()}
     content = read_yaml(path)

@@ -1,4 +1,4 @@
-"""A model as an ONNX graph, which gives PyTorch's answers at twice its speed on a CPU, and without importing it.
+"""A model as an ONNX graph, which gives PyTorch's outputs at twice its speed on a CPU, and without importing it.
 
 A gate report names the graph by its digest, so it is checked as the weights are.
 """
@@ -31,7 +31,7 @@ onnxruntime.disable_telemetry_events()
 
 class Graph:
     def __init__(self, content: bytes, family: Family, spec: dict[str, Any], workers: int = 1) -> None:
-        """`workers` threads will call it at once. They share the cores out, which beats all using all."""
+        """So many `workers` will call it at once. They share the cores out, which is faster than each using all."""
         options = onnxruntime.SessionOptions()
         configured = os.environ.get("OMP_NUM_THREADS", "")
         cores = int(configured) if configured.isdecimal() else len(os.sched_getaffinity(0))
@@ -62,7 +62,10 @@ def _agree(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> bool:
 
 
 def make_graph(family: Family, predictor: "Predictor[Any]", picture: np.ndarray) -> bytes | None:
-    """Nothing unless the graph follows PyTorch on other sizes, counts and contents than the one it was traced on."""
+    """Trace a predictor on a picture, and return its ONNX graph.
+
+    It returns None unless the graph gives PyTorch's outputs on other sizes, counts and contents too.
+    """
     import onnx
 
     from models.onnx import export_onnx, network_inputs

@@ -33,6 +33,8 @@ SKIPPED = "skipped.jsonl"
 
 
 class Skipped(BaseModel):
+    """A photo that has no prediction, with the reason."""
+
     path: str
     reason: str
 
@@ -41,6 +43,8 @@ Shown = tuple[tuple[str, str, Photo, tuple[Box, ...]] | Skipped, list[np.ndarray
 
 
 class Predicted(BaseModel):
+    """What a run of `predict` did."""
+
     family: str
     version: int
     approved: bool
@@ -57,6 +61,7 @@ class Predicted(BaseModel):
 def predict_shard(
     model: Model, run_id: str, files: list[PhotoFile], inputs: Mapping[str, Path], out: Path
 ) -> list[Values | Skipped]:
+    """Return a line, or why there is none, for each photo of a shard. This is a job's work."""
     parts = list(minibatches(files))
     pipeline = job_pipeline(model, inputs, run_id, workers=min(PHOTO_WORKERS, len(parts)))
 

@@ -23,6 +23,8 @@ PHOTO_WORKERS = max(WORKERS // 2, 2)
 
 @dataclass(frozen=True)
 class PhotoFile:
+    """A photo of a shard: its bytes or why they are of no use, and the labels that lay beside it."""
+
     name: str
     content: bytes | PhotoError
     annotations: PhotoLabels
@@ -48,7 +50,7 @@ def _size(file: PhotoFile) -> int:
 
 
 def minibatches(shard: list[PhotoFile]) -> Iterator[list[PhotoFile]]:
-    """Small photos meet the network together."""
+    """Yield a shard's photos in lists that are small enough to meet the network together."""
     return batched(shard, _size, MINIBATCH_PHOTOS, MINIBATCH_BYTES)
 
 

@@ -1,1 +1,3 @@
-"""The champions, together, over a flight. This is the one step that names families, since it chains them."""
+"""All champions together over a flight, and the findings that they write."""
+
+__all__ = ["flight"]

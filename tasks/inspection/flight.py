@@ -42,6 +42,8 @@ TABLE, MAP, REPORT = "findings.csv", "findings.geojson", "report.html"
 
 
 class Inspection(BaseModel):
+    """What an inspection found. The results of single photos stay on disk."""
+
     flight: str
     out: Path
     photos: int

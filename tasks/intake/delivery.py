@@ -39,6 +39,7 @@ def utf8_name(name: str) -> str:
 
 
 def folders_of(path: str) -> list[str]:
+    """Return the folders of a path in a delivery, as they are compared."""
     return [fold(part) for part in path.split("/")[:-1]]
 
 
@@ -170,6 +171,7 @@ class Delivery:
         return content
 
     def examine(self, name: str, at_least: int | None = SIDE) -> tuple[Reading, Photo | None]:
+        """Return a photo's reading and the photo. One that does not decode has a fault, and no photo."""
         assigned = {SPLIT_NAMES[folder] for folder in folders_of(name) if folder in SPLIT_NAMES}
         try:
             content = self.content(name)
@@ -192,7 +194,7 @@ class Delivery:
         return Reading(sample), photo
 
     def read_each(self, label: Callable[[Reading, Photo], Reading]) -> list[Reading]:
-        """Examine every photo, and have those that decode labelled."""
+        """Return a reading for every photo. Those that decode go through `label`, on several threads."""
 
         def read(name: str) -> Reading:
             reading, photo = self.examine(name)

@@ -34,6 +34,8 @@ _TABLE = sa.Table(
 
 @dataclass(frozen=True)
 class Entry(Generic[RecordType]):
+    """A row of the ledger. Its `family` is a model's name, or empty, and its `body` is a record as JSON."""
+
     number: int
     time: str
     actor: str

@@ -15,6 +15,8 @@ from tasks.ledger.records import DataChange, Decision, GateReport, Registration,
 
 @dataclass
 class Version:
+    """A registered version of a model, with its gate reports and decisions."""
+
     registration: Entry[Registration]
     gates: list[Entry[GateReport]] = field(default_factory=list)
     decisions: list[Entry[Decision]] = field(default_factory=list)
@@ -81,6 +83,8 @@ class Version:
 
 @dataclass
 class ModelHistory:
+    """One model's data versions, registered versions, champion and challenger."""
+
     name: str
     data: list[Entry[DataChange]] = field(default_factory=list)
     versions: dict[int, Version] = field(default_factory=dict)
@@ -90,7 +94,7 @@ class ModelHistory:
     """Champions that were replaced and never rolled back, oldest first."""
 
     def version(self, number: int | None) -> Version:
-        """With no number, the champion."""
+        """Return a version, or with no number the champion. One that does not exist raises UsageError."""
         if number is None and self.champion is None:
             advice = "Approve a challenger, or name a version." if self.versions else "Run `linewarden retrain` first."
             raise UsageError(f"{self.name} has no champion. {advice}")
@@ -156,6 +160,8 @@ class ModelHistory:
 
 
 class History:
+    """What a list of entries adds up to. Indexing by a model's name gives its history, which may be empty."""
+
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
         self.models: dict[str, ModelHistory] = {}
@@ -176,6 +182,7 @@ class History:
         return self.models.get(model_name) or ModelHistory(model_name)
 
     def recorded(self, kind: type[RecordType]) -> list[Entry[RecordType]]:
+        """Return all entries of one kind, oldest first."""
         return [cast(Entry[RecordType], entry) for entry in self.entries if entry.kind == kind.kind]
 
     def add(self, entry: Entry[Any]) -> None:

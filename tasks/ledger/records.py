@@ -22,6 +22,8 @@ class Value(BaseModel):
 
 
 class Record(Value):
+    """The body of a ledger entry."""
+
     kind: ClassVar[str]
     format: int = 1
     """The oldest format whose readers understand this entry."""
@@ -33,7 +35,7 @@ class Creation(Record):
 
 
 class DataChange(Record):
-    """A new version of a family's data. `manifest`, `positions` and `report` are digests in the store."""
+    """A new version of a model's data. `manifest`, `positions` and `report` are digests in the store."""
 
     kind = "data"
     action: Literal["ingest", "withdraw", "erase", "split"]
@@ -55,6 +57,8 @@ class DataChange(Record):
 
 
 class StageRecord(Value):
+    """One training stage of a registered version."""
+
     name: str
     settings: dict[str, Any]
     code: str
@@ -66,6 +70,8 @@ class StageRecord(Value):
 
 
 class TrialRecord(Value):
+    """One tuning trial. Only a complete one has a score."""
+
     number: int
     values: dict[str, float]
     state: str
@@ -73,12 +79,16 @@ class TrialRecord(Value):
 
 
 class TuningRecord(Value):
+    """The study that chose a version's hyperparameters."""
+
     study: str
     winner: int
     trials: tuple[TrialRecord, ...]
 
 
 class Registration(Record):
+    """A new version of a model, with all that made it."""
+
     kind = "registration"
     version: int
     recipe: str
@@ -110,6 +120,8 @@ class Registration(Record):
 
 
 class Gate(Value):
+    """The result of one gate."""
+
     name: str
     passed: bool
     reason: str
@@ -119,6 +131,8 @@ class Gate(Value):
 
 
 class Slice(Value):
+    """A model's metrics on one part of the test set."""
+
     name: str
     samples: int
     groups: int
@@ -128,6 +142,8 @@ class Slice(Value):
 
 
 class Comparison(Value):
+    """A candidate's primary metric less another version's, on the same test photos."""
+
     version: int
     verdict: Literal["better", "no worse", "inconclusive", "worse"]
     difference: float | None
@@ -138,6 +154,8 @@ class Comparison(Value):
 
 
 class GateReport(Record):
+    """All gates of a version, with the test set, the policy and the champion that they hold for."""
+
     kind = "gate"
     version: int
     model_sha256: str
@@ -149,7 +167,7 @@ class GateReport(Record):
     rows: str
     """The digest of the score rows in the store."""
     graph: str | None = None
-    """The digest in the store of the model as ONNX, if that gives the same answers."""
+    """The digest in the store of the model as ONNX, if that gives the same outputs."""
     data_entry: int
     test: str
     policy: dict[str, Any]
@@ -159,6 +177,8 @@ class GateReport(Record):
 
 
 class Decision(Record):
+    """An approval, a rejection or a rollback."""
+
     kind = "decision"
     action: Literal["approve", "reject", "rollback"]
     version: int | None
@@ -176,6 +196,8 @@ class Decision(Record):
 
 
 class ReviewerChange(Record):
+    """A reviewer's key was enrolled or removed, or replaced all others."""
+
     kind = "reviewer"
     action: Literal["add", "remove", "recover"]
     reviewer: str
@@ -206,7 +228,7 @@ class ModelUse(Record):
 
 
 class Scheduling(Record):
-    """The standing schedule. Its actor is an author of every model that it makes."""
+    """The current schedule. Its actor is an author of every model that it makes."""
 
     kind = "schedule"
     cron: str | None = None
@@ -220,6 +242,8 @@ class Scheduling(Record):
 
 
 class MirrorRepair(Record):
+    """MLflow's aliases were found to differ from the ledger, and were set right."""
+
     kind = "mirror"
     found: tuple[str, ...]
 

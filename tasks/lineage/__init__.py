@@ -1,1 +1,3 @@
-"""What made a model, and which models used a photo."""
+"""What made a model, which models used a photo, and the review that gathers this for a candidate."""
+
+__all__ = ["backward", "between", "forward", "review"]

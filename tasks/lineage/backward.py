@@ -1,4 +1,4 @@
-"""Back from a model to what made it, forward from a photo to the models that it touched, and between two versions."""
+"""Traces a version back to the data, code, gates and people behind it."""
 
 import json
 from datetime import datetime
@@ -23,6 +23,8 @@ class Act(BaseModel):
 
 
 class DataEvent(Act):
+    """A change of data, with what its delivery's report said."""
+
     action: str
     summary: str
     batch: str | None
@@ -32,10 +34,14 @@ class DataEvent(Act):
 
 
 class GateEvent(Act, GateReport):
+    """A gate report, with who made it and when."""
+
     pass
 
 
 class DecisionEvent(Act, Decision):
+    """A decision, with who made it and when."""
+
     pass
 
 
@@ -47,6 +53,8 @@ class Usage(Act):
 
 
 class Lineage(Registration):
+    """All that is recorded of one version."""
+
     family: str
     state: str
     registered: Act
@@ -71,6 +79,7 @@ def _data_event(workspace: Workspace, entry: Entry[DataChange]) -> DataEvent:
 
 
 def lineage(workspace: Workspace, history: ModelHistory, version: Version) -> Lineage:
+    """Return a version's lineage. Its data is shown up to the version that it was trained on."""
     data = history.data_at(version.record.data_entry)
     return Lineage(
         **dict(version.record.model_copy(update={"authors": tuple(version.authors)})),
@@ -88,12 +97,13 @@ def lineage(workspace: Workspace, history: ModelHistory, version: Version) -> Li
 
 
 def usages(history: History, model_name: str, number: int | None) -> list[Usage]:
+    """Return the inspections and exports that were made with a version. With no number there are none."""
     made = (entry for entry in history.recorded(ModelUse) if number and entry.record.models.get(model_name) == number)
     return [Usage(**_act(entry), action=entry.record.action, name=entry.record.name) for entry in made]
 
 
 def moment(text: str) -> tuple[datetime, bool]:
-    """The time, and whether it was taken as local because it named no zone."""
+    """Return a time in ISO form, and whether it was taken as local because it named no zone."""
     try:
         time = datetime.fromisoformat(text.strip())
     except ValueError as error:
@@ -102,12 +112,13 @@ def moment(text: str) -> tuple[datetime, bool]:
 
 
 def champion_at(history: History, model_name: str, time: datetime) -> int | None:
+    """Return the version that was the champion at a time, or None."""
     later = (index for index, entry in enumerate(history.entries) if datetime.fromisoformat(entry.time) > time)
     return History(history.entries[: next(later, None)])[model_name].champion
 
 
 def model_behind(history: History, finding: str) -> tuple[str, int]:
-    """The family and version whose digest a line of a report names, in JSON or CSV."""
+    """Return the model and version whose digest a line of a report names, or raise UsageError."""
     for model_history in history.models.values():
         for number, version in model_history.versions.items():
             if version.record.model_sha256 in finding:

@@ -40,6 +40,7 @@ def _code(version: Version) -> dict[str, object]:
 
 
 def difference(workspace: Workspace, history: ModelHistory, old: Version, new: Version) -> Difference:
+    """Return the photos, settings, policy and code by which the `new` version differs from the `old`."""
     before, after = (
         {s.sha256: s for s in samples_of(workspace, history.data_at(version.record.data_entry)) if not s.withdrawn}
         for version in (old, new)

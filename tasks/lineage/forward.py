@@ -14,6 +14,8 @@ from tasks.ledger.history import History, ModelHistory
 
 
 class Use(BaseModel):
+    """How many of the photos in question one version had in one split."""
+
     family: str
     version: int
     split: str
@@ -39,12 +41,12 @@ def _uses(workspace: Workspace, history: ModelHistory, keys: tuple[str, ...]) ->
 
 
 def uses(workspace: Workspace, *keys: str) -> list[Use]:
-    """Every version that trained, tuned or was tested on the photos with these digests, or of these batches."""
+    """Return every version that was trained, tuned or tested on the photos with these digests, or of these batches."""
     return [use for history in History.of(workspace).models.values() for use in _uses(workspace, history, keys)]
 
 
 def uses_of(workspace: Workspace, key: str) -> list[Use]:
-    """A mistyped path or batch is an error, so that it never passes for a photo that nothing used."""
+    """Return the uses of one digest or batch. A mistyped one raises UsageError, lest it pass for an unused photo."""
     batches = {entry.record.batch for history in History.of(workspace).models.values() for entry in history.data}
     if key not in batches and not re.fullmatch(f"[0-9a-fA-F]{{{SHORTEST_DIGEST},64}}", key):
         raise UsageError(f"{key} is no file, no SHA-256 digest, and no batch of this workspace.")

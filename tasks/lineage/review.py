@@ -29,6 +29,8 @@ SHOWN = 6
 
 
 class Example(BaseModel):
+    """A test sample to show, with a caption for each model."""
+
     photo: str
     part: int
     name: str
@@ -38,6 +40,8 @@ class Example(BaseModel):
 
 
 class Review(BaseModel):
+    """What the review page and `review MODEL` show."""
+
     verdict: str
     model: Lineage
     report: GateEvent
@@ -91,7 +95,10 @@ def _verdict(version: Version, void: Sequence[str]) -> str:
 
 
 def candidate_review(workspace: Workspace, model: Model, number: int | None) -> Review:
-    """With no number: the challenger, else the latest version."""
+    """Return the review of a version.
+
+    With no number that is the challenger, or else the latest. A version that was never gated raises UsageError.
+    """
     workspace.pull()
     history = History.of(workspace)
     model_history = history[model.name]
@@ -149,7 +156,7 @@ def candidate_review(workspace: Workspace, model: Model, number: int | None) -> 
 
 
 def picture(workspace: Workspace, model: Model, number: int, photo: str, part: int, side: Side) -> bytes | None:
-    """A JPEG of one test sample of a version's gate report; nothing if there is none, or it was withdrawn."""
+    """Return a JPEG of one test sample of a version's gate report, or None if there is none or it was erased."""
     history = History.of(workspace)
     version = history[model.name].version(number)
     report = version.report

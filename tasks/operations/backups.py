@@ -199,6 +199,7 @@ def restore(source: Path, target: Path, servers: Path | None = None) -> Workspac
 
 
 def create_team_workspace(target: Path, servers: Path) -> Workspace:
+    """Make a new workspace on the servers that the file `servers` names. After a failure `target` is empty."""
     with _building(target, load_team(servers, Servers)) as root:
         create_workspace(root)
     return open_workspace(root)

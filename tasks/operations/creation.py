@@ -14,7 +14,10 @@ IGNORED = "\n/.linewarden/\n/data\n/stages/\n/inbox/\n"
 
 
 def create_workspace(root: Path, actor: str | None = None) -> Workspace:
-    """The folder may hold the user's own files, but none with a name that a workspace needs."""
+    """Make a workspace in a folder, and commit its files.
+
+    The folder may hold the user's own files, but one with a name that a workspace needs raises UsageError.
+    """
     root = root.resolve()
     if root.is_file():
         raise UsageError(f"{root} is a file. A workspace needs a folder.")

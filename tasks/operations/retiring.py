@@ -15,7 +15,7 @@ from tasks.versioning.backend import local_workspace
 
 
 def retire(workspace: Workspace, place: str) -> None:
-    """From now on it records nothing and runs no model. `place` says where it went."""
+    """Make a workspace refuse to record anything or run a model. `place` says where its records went."""
     write_whole(workspace.state / MOVED, place.encode())
 
 

@@ -1,4 +1,4 @@
-"""Where each family stands."""
+"""Each model's champion, challenger, latest version and data."""
 
 from pydantic import BaseModel
 
@@ -7,6 +7,8 @@ from tasks.settings.models import model_names
 
 
 class LastRun(BaseModel):
+    """A model's latest version."""
+
     version: int
     recipe: str
     state: str
@@ -14,6 +16,8 @@ class LastRun(BaseModel):
 
 
 class ModelStatus(BaseModel):
+    """One model's row of `status`."""
+
     champion: int | None
     challenger: int | None
     self_approved: bool
@@ -47,4 +51,5 @@ def _status(history: ModelHistory) -> ModelStatus:
 
 
 def status(history: History) -> dict[str, ModelStatus]:
+    """Return the status of every known model, also of those with no data."""
     return {name: _status(history[name]) for name in model_names()}

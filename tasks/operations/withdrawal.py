@@ -20,7 +20,10 @@ from tasks.settings.models import Model
 def withdraw(
     workspace: Workspace, model: Model, targets: Sequence[str], reason: str, *, erase: bool = False
 ) -> Entry[DataChange]:
-    """`targets` are files, digests or batches."""
+    """Withdraw the photos that `targets` name as files, digests or batches, and return the ledger's entry.
+
+    With `erase` it destroys their copies too. A target that matches nothing raises UsageError, and nothing changes.
+    """
     if not reason.strip():
         raise UsageError("A withdrawal needs a reason.")
     with workspace.working():
@@ -68,7 +71,7 @@ def withdraw(
 
 
 def models_holding(workspace: Workspace, photos: Sequence[str]) -> list[str]:
-    """The families whose data still has any of these photos, which an erasure from another family leaves."""
+    """Return the models whose data still has any of these photos. An erasure from another model leaves those."""
     return [
         model_history.name
         for model_history in History.of(workspace).models.values()

@@ -1,1 +1,3 @@
-"""From a registered candidate to the champion: gates, decisions, and the ledger that records them."""
+"""From a registered version to the champion: gates, and the reviewers' decisions."""
+
+__all__ = ["candidates", "decisions", "isolated_run", "reviewers", "signatures"]

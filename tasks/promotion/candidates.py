@@ -26,6 +26,8 @@ from tasks.training.stages import StageRun
 
 
 class Candidate(BaseModel):
+    """A gated version, as a retrain or `gate` reports it."""
+
     family: str
     version: int
     recipe: str
@@ -40,12 +42,16 @@ class Candidate(BaseModel):
 
 
 class Failure(BaseModel):
+    """Why one model's retrain stopped, with the exit status for that."""
+
     family: str
     error: str
     status: int
 
 
 class Retrained(BaseModel):
+    """The result of a retrain: a candidate or a failure for each model."""
+
     models: list[Candidate]
     failures: list[Failure]
 
@@ -86,7 +92,7 @@ def gate(workspace: Workspace, model: Model, number: int) -> None:
 
 
 def gate_if_due(workspace: Workspace, model: Model, number: int) -> bool:
-    """A report that still holds is not made again, and a retrain never puts forward what a person turned down."""
+    """Gate a version unless its report still holds or a person turned it down. Return whether it was gated."""
     from tasks.registry.mirror import mirror
     from tasks.registry.runs import close_abandoned
 
@@ -111,6 +117,7 @@ def candidate(
     gated: bool = True,
     stages: Sequence[StageRun] = (),
 ) -> Candidate:
+    """Return the summary of a version that has a gate report. The options say what this run did."""
     version = History.of(workspace)[model.name].version(number)
     assert version.report
     return Candidate(

@@ -18,7 +18,7 @@ PREVIOUS = -1
 
 
 def what_moved(history: ModelHistory, report: GateReport, policy: Policy) -> list[str]:
-    """What has changed since a gate report was made, and so voids it."""
+    """Return what has changed since a gate report was made, and so voids it."""
     then = report.champion or "none"
     now = history.champion or "none"
     moves = {
@@ -44,7 +44,7 @@ def _require_challenger(history: ModelHistory, version: Version) -> None:
 
 
 def approval(workspace: Workspace, history: History, model_name: str, number: int, reason: str) -> Decision:
-    """The approval that this actor could give now; or Refused, with why not."""
+    """Return the approval that this actor could give now, or raise Refused with why not. It records nothing."""
     model_history = history[model_name]
     policy = load_policy(workspace.root)
     version = model_history.version(number)
@@ -105,7 +105,10 @@ def _record(
 def approve(
     workspace: Workspace, model_name: str, number: int, reason: str, key: Path | None = None, seen: str | None = None
 ) -> Entry[Decision]:
-    """`seen` is the hash of the gate report that the reviewer had before them, where that is known."""
+    """Record an approval, which promotes the challenger once the policy has enough, or raise Refused.
+
+    `seen` is the hash of the gate report that the reviewer had before them, where that is known.
+    """
 
     def decide(history: History) -> Decision:
         decision = approval(workspace, history, model_name, number, reason.strip())
@@ -123,6 +126,8 @@ def approve(
 
 
 def reject(workspace: Workspace, model_name: str, number: int, reason: str, key: Path | None = None) -> Entry[Decision]:
+    """Record that the challenger is turned down. Any other version raises Refused."""
+
     def decide(history: History) -> Decision:
         version = history[model_name].version(number)
         _require_challenger(history[model_name], version)
@@ -176,6 +181,7 @@ def rollback(
 
 
 def rollback_target(text: str | None) -> int | None:
+    """Return `rollback`'s `to` for the text of `--to`. Text that is no number and not `none` raises UsageError."""
     if text is None:
         return PREVIOUS
     if text.casefold() != "none" and not (text.isdecimal() and int(text)):

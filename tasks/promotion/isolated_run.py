@@ -51,6 +51,7 @@ def perform(request: Request) -> Reply:
 def isolated_gates(
     model: Model, files: dict[str, Path], folder: Path, samples: Sequence[Sample], rows: Sequence[Row], budget: float
 ) -> list[Gate]:
+    """Return the gates `repeats` and `latency`. A model that does not run there gives one failed gate."""
     graph = files.get(GRAPH.format(model.name))
     request = Request(
         family=model.family.name, weights=files[model.name], graph=graph, folder=folder, samples=list(samples[:SAMPLES])

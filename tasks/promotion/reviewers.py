@@ -13,7 +13,7 @@ from tasks.promotion import signatures
 
 
 def required_keys(history: History, actor: str, record: Record | None = None) -> Sequence[str] | None:
-    """The keys, one of which must sign for this actor; or None where no signature is needed.
+    """Return the keys of which one must sign for this actor, or None where no signature is needed.
 
     A recovery is signed by the key that it enrols, since the others are lost.
     """
@@ -40,6 +40,10 @@ def change_reviewers(
     reason: str,
     key_file: Path | None,
 ) -> Entry[ReviewerChange]:
+    """Record that a key is added, a reviewer removed, or all keys replaced by a new one.
+
+    A key that stands for someone else, or removing the last reviewer, raises Refused.
+    """
     key = signatures.read_public_key(public_key) if public_key else None
     change = ReviewerChange(action=action, reviewer=reviewer.strip().casefold(), key=key, reason=reason.strip())
     if not change.reviewer or (action != "add" and not change.reason):

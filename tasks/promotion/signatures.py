@@ -22,7 +22,7 @@ def _keygen(*arguments: str | Path, message: bytes | None = None) -> subprocess.
 
 
 def read_public_key(path: Path) -> str:
-    """The key's type and body, without its comment."""
+    """Return a public key's type and body, without its comment. Any other file raises UsageError."""
     words = path.read_bytes()[:16384].decode(errors="replace").split()[:2] if path.is_file() else []
     if len(words) < 2 or _keygen("-l", "-f", "-", message=" ".join(words).encode()).returncode:
         raise UsageError(f"{path} is not an SSH public key. Give the file that ends in .pub.")
@@ -30,6 +30,7 @@ def read_public_key(path: Path) -> str:
 
 
 def is_signed(message: bytes, signature: str, keys: Sequence[str]) -> bool:
+    """Return whether one of the keys made this signature of the message."""
     if not signature or not keys:
         return False
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,1 +1,3 @@
-"""MLflow: runs with their curves and plots, and a registry that mirrors the ledger."""
+"""MLflow: runs with their curves and plots, and a model registry that mirrors the ledger."""
+
+__all__ = ["client", "copying", "mirror", "pyfunc", "runs"]

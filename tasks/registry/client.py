@@ -52,11 +52,16 @@ def _create(database: Path) -> None:
 
 
 def own_uri(workspace: Workspace) -> str:
+    """Return the address of the workspace's embedded MLflow."""
     return file_url(workspace.state / DATABASE).render_as_string()
 
 
 def tracking_uri(workspace: Workspace) -> str:
-    """A URI that names a workspace's own database, as exported to load its models, never serves another workspace."""
+    """Return the address of the MLflow in use.
+
+    `MLFLOW_TRACKING_URI` wins, unless it names a workspace's own database, as it does when it was exported to load that
+    one's models.
+    """
     configured = os.environ.get("MLFLOW_TRACKING_URI", "")
     if configured and not configured.partition("?")[0].endswith(f".linewarden/{DATABASE}"):
         return configured
@@ -74,6 +79,10 @@ def _follow_move(database: Path, artifacts: str) -> None:
 
 @contextmanager
 def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) -> Iterator[MlflowClient]:
+    """Yield a client of the MLflow in use, or with `own` of the embedded one.
+
+    A failure raises ServiceError. Without `writing` nothing is created, and a missing embedded database raises Refused.
+    """
     uri = own_uri(workspace) if own else tracking_uri(workspace)
     try:
         with workspace.lock("mlflow") if writing else workspace.reading_lock("mlflow"):

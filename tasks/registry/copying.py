@@ -64,7 +64,7 @@ def _copy(source: MlflowClient, target: MlflowClient, run: Run, experiment: str,
 
 
 def copy_runs(source: MlflowClient, target: MlflowClient, workspace: Workspace, model_names: Iterable[str]) -> None:
-    """Those that the target lacks. `workspace` is the target's."""
+    """Copy these models' runs that the target lacks. `workspace` is the target's."""
     for found in filter(None, map(source.get_experiment_by_name, model_names)):
         experiment = experiment_id(target, workspace, found.name)
         copies = dict[str, str]()

@@ -53,6 +53,7 @@ class _Registered:
 
 
 def mirror_faults(workspace: Workspace, history: History) -> list[str]:
+    """Return a sentence for each of MLflow's aliases that differs from the ledger. It changes nothing."""
     trained = [model_history for model_history in history.models.values() if model_history.versions]
     if not trained:
         return []

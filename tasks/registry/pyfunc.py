@@ -18,6 +18,7 @@ from tasks.settings import code
 
 
 def save_pyfunc(family: Family, folder: Path, target: Path) -> None:
+    """Write the model in `folder` to `target` as an MLflow model that carries its own code."""
     # A name of its own leaves the outsider's `models` alone, and lets two versions load in one process.
     name = f"linewarden_{family.name}_{code.handling_digest(family)[:12]}"
     own = code.package_of(family.predictor)

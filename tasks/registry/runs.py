@@ -70,6 +70,7 @@ def _name(workspace: Workspace) -> str:
 def new_run(
     workspace: Workspace, model: Model, name: str, tags: Mapping[str, str], parent: str | None = None
 ) -> Iterator[RunLog]:
+    """Yield the log of a new run. The run is marked as failed if the block raises."""
     with connect(workspace) as client:
         tags = {"mlflow.user": workspace.actor, WORKSPACE_TAG: _name(workspace), **tags}
         tags |= {PARENT: required_run(client, workspace, model.name, parent).info.run_id} if parent else {}
@@ -84,12 +85,13 @@ def new_run(
 
 @contextmanager
 def earlier_run(workspace: Workspace, model: Model, run_id: str) -> Iterator[RunLog]:
+    """Yield the log of a run that the ledger names. If MLflow lacks it, raise ServiceError."""
     with connect(workspace) as client:
         yield RunLog(client, required_run(client, workspace, model.name, run_id).info.run_id)
 
 
 def close_abandoned(workspace: Workspace, model: Model) -> None:
-    """Under the workspace's lock, a run of ours that is still open was killed."""
+    """Mark our runs that are still open as killed. The caller holds the workspace's lock, so none is alive."""
     with connect(workspace) as client:
         experiment = experiment_id(client, workspace, model.name)
         for run in all_pages(client.search_runs, [experiment], "attributes.status = 'RUNNING'"):

@@ -1,4 +1,4 @@
-"""Who changed a family's settings or gate policy, from the workspace's git history."""
+"""Who changed a model's settings or gate policy, from the workspace's git history."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,10 @@ def _bearing_on(model_name: str, content: object) -> object:
 
 
 def changers(workspace: Workspace, name: str, model_name: str, since: str | None) -> set[str]:
-    """The shipped defaults have no author. Nor does a change to comments, or to another family's section."""
+    """Return who changed the file `name` since a commit, in a way that bears on this model.
+
+    The shipped defaults have no author. Nor has a change to comments, or to another model's section.
+    """
 
     def at(commit: str) -> object:
         text = Git(workspace.root).show(commit, name)

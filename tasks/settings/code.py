@@ -40,15 +40,17 @@ def _digest(files: Iterable[Path]) -> str:
 
 @cache
 def libraries() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that a lineage records."""
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
 def shared_sources() -> list[Path]:
+    """Return the files of `models/` that all families use."""
     return sorted(Path(models.__file__).parent.glob("*.py"))
 
 
 def package_of(reference: str) -> Path:
-    """The folder of the module in `module:name`, found without importing the module."""
+    """Return the folder of the module in `module:name`, without importing the module."""
     spec = find_spec(reference.partition(":")[0])
     assert spec and spec.origin
     return Path(spec.origin).parent
@@ -56,12 +58,13 @@ def package_of(reference: str) -> Path:
 
 @cache
 def training_digest(family: Family) -> str:
+    """Return a digest of the code and the libraries that train a family's networks."""
     return _digest([*shared_sources(), *_sources(package_of(family.predictor))])
 
 
 @cache
 def handling_digest(family: Family) -> str:
-    """Of the code that turns photos into packs, and answers into scores."""
+    """Return a digest of that, and of the code that turns photos into packs and predictions into scores."""
     module = sys.modules[type(family).__module__]
     own = Path(inspect.getfile(module))
     # A family that is a lone module may lie among all other installed packages.
@@ -70,6 +73,7 @@ def handling_digest(family: Family) -> str:
 
 
 def machine() -> dict[str, str]:
+    """Return the facts about this host that can change trained weights."""
     import torch
 
     from models.hardware import device, has_bf16

@@ -31,6 +31,8 @@ def stage_names() -> list[str]:
 
 
 def node(model_name: str, name: str) -> Node:
+    """Return a stage of `dvc.yaml` with a model's paths filled in."""
+
     def named(paths: Iterable[str]) -> dict[str, str]:
         return {PurePosixPath(path).stem: path.replace("${item}", model_name) for path in paths}
 

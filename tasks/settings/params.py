@@ -1,4 +1,4 @@
-"""The standing settings, with one run's flags over them."""
+"""`params.yaml`, with one run's flags over it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,8 @@ Flags = Mapping[str, Any]
 
 
 class Intake(Section):
+    """The settings under `intake`."""
+
     most_quarantined: Annotated[float, Field(ge=0, le=1)] = 0.2
     labels: Annotated[dict[str, str], Field(default_factory=dict)]
 
@@ -40,6 +42,8 @@ class General(Section):
 
 @dataclass(frozen=True)
 class Params:
+    """All settings in force."""
+
     general: General
     intake: Intake
     inspect: Inspect
@@ -60,7 +64,10 @@ class Params:
 
 
 def stage_config(model: Model, stage: str, values: Mapping[str, Any], source: str = PARAMS) -> Any:
-    """The stage's config dataclass. A key that is a Python keyword, such as lambda, has a trailing underscore there."""
+    """Return a stage's config dataclass with these values, or raise a UsageError that names `source`.
+
+    A key that is a Python keyword, such as lambda, has a trailing underscore there.
+    """
     kind = model.family.stages[stage].config
     where = f"{source}: {model.name}.{stage}"
     names = {field.name.rstrip("_"): field.name for field in fields(kind)}
@@ -113,7 +120,10 @@ def _with(content: object, keys: Sequence[str], value: object) -> Any:
 
 
 def load_params(root: Path | None, flags: Flags | None = None) -> Params:
-    """Outside a workspace, the defaults."""
+    """Return a workspace's settings with the flags over them, or with no `root` the defaults.
+
+    A wrong key or value raises UsageError.
+    """
     content = load(root / PARAMS) if root else {}
     params = _parse(content, PARAMS)
     for key, value in (flags or {}).items():
@@ -122,7 +132,7 @@ def load_params(root: Path | None, flags: Flags | None = None) -> Params:
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
-    """`KEY=VALUE` words as flags."""
+    """Return `KEY=VALUE` words as flags. Any other word raises UsageError."""
     flags = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")

@@ -1,6 +1,6 @@
 """The generated files that the stages read.
 
-`run.yaml` holds each family's latest flags and the stages in use, `tuned.yaml` the winners of tuning, and `plan.yaml`
+`run.yaml` holds each model's latest flags and the stages in use, `tuned.yaml` the winners of tuning, and `plan.yaml`
 every stage's full settings with a digest of its code. A stage reruns only when its own part of the plan changes.
 """
 
@@ -34,20 +34,22 @@ def _write(workspace: Workspace, name: str, content: Mapping[str, Any]) -> None:
 
 
 def flags_by_model(workspace: Workspace) -> dict[str, Flags]:
-    """For each family with data, the flags of its latest run."""
+    """Return, for each model with data, the flags of its latest run."""
     return _read(workspace, RUN).get("flags", {})
 
 
 def params_of(workspace: Workspace, model: Model) -> Params:
+    """Return the settings of a model's latest run: `params.yaml` with that run's flags."""
     return load_params(workspace.root, flags_by_model(workspace)[model.name])
 
 
 def recipe_stages(model: Model, recipe: str) -> list[Node]:
+    """Return all stages of a recipe, in an order that they can run in."""
     return leading_to(model.name, model.family.recipes[recipe].final)
 
 
 def tuned_stages(model: Model, recipe: str) -> list[Node]:
-    """Those with a knob, and those that follow from one. The rest are shared by all trials."""
+    """Return the stages with a tuned hyperparameter, and those that follow from one. All trials share the rest."""
     touched = {hyperparameter.stage for hyperparameter in model.family.recipes[recipe].knobs}
     stages = recipe_stages(model, recipe)
     for node in stages:
@@ -56,7 +58,7 @@ def tuned_stages(model: Model, recipe: str) -> list[Node]:
 
 
 def refresh_generated(workspace: Workspace, new_flags: Mapping[str, Flags] | None = None) -> None:
-    """Bring `dvc.yaml` and `run.yaml` up to date with the installed code, the settings and these families' flags."""
+    """Bring `dvc.yaml` and `run.yaml` up to date with the installed code, the settings and these models' flags."""
     flags = flags_by_model(workspace) | {name: dict(explicit) for name, explicit in (new_flags or {}).items()}
     users: dict[str, list[str]] = {stage: [] for stage in stage_names()}
     for model in map(model_named, sorted(flags)):
@@ -75,10 +77,11 @@ def _params_digest(workspace: Workspace) -> str:
 
 
 def refresh_for_dvc(workspace: Workspace) -> None:
-    """Before `dvc repro` or `dvc exp run` plans. Raises UsageError if the stages that DVC has read are out of date.
+    """Bring the generated files up to date as `dvc repro` or `dvc exp run` begins.
 
     The last retrain's flags let DVC repeat that run. They lapse in an experiment, and once `params.yaml` has changed,
-    since DVC records that file's values as the ones that trained.
+    since DVC records that file's values as the ones that trained. If the stages that DVC has read were out of date, it
+    raises UsageError.
     """
     run = _read(workspace, RUN)
     graph = read_yaml(workspace.root / GRAPH)
@@ -92,22 +95,25 @@ def refresh_for_dvc(workspace: Workspace) -> None:
 
 
 def winner(workspace: Workspace, model: Model, recipe: str, preset: str) -> dict[str, Any]:
-    """The standing result of tuning: its `study`, `trial`, and `values` by knob."""
+    """Return the latest result of tuning, with its `study`, `trial` and `values`. It is empty if there is none."""
     return _read(workspace, TUNED).get(model.name, {}).get(recipe, {}).get(preset, {})
 
 
 def set_winner(workspace: Workspace, model: Model, recipe: str, preset: str, result: Mapping[str, Any]) -> None:
+    """Record the result of tuning in `tuned.yaml`."""
     tuned = _read(workspace, TUNED)
     tuned.setdefault(model.name, {}).setdefault(recipe, {})[preset] = dict(result)
     _write(workspace, TUNED, tuned)
 
 
 def stage_code(family: Family, stage: str) -> str:
+    """Return the digest of the code that a stage depends on."""
     is_training = family.stages[stage].function.startswith("models.")
     return (training_digest(family) if is_training else handling_digest(family))[:16]
 
 
 def stage_plan(model: Model, stage: str, params: Params, hyperparameters: Mapping[str, float]) -> StagePlan:
+    """Return a stage's settings, code digest and seed. `hyperparameters` are tuned values by `STAGE.KEY`."""
     tuned = {name.partition(".")[2]: value for name, value in hyperparameters.items() if name.startswith(f"{stage}.")}
     settings = params.values(model, stage, tuned)
     return {"settings": settings, "code": stage_code(model.family, stage)} | (
@@ -116,6 +122,7 @@ def stage_plan(model: Model, stage: str, params: Params, hyperparameters: Mappin
 
 
 def write_plan(workspace: Workspace) -> None:
+    """Write every stage of every model with data into `plan.yaml`."""
     plan: dict[str, dict[str, StagePlan]] = {}
     for model in map(model_named, flags_by_model(workspace)):
         params = params_of(workspace, model)
@@ -127,4 +134,5 @@ def write_plan(workspace: Workspace) -> None:
 
 
 def planned(workspace: Workspace, model: Model) -> dict[str, StagePlan]:
+    """Return a model's part of `plan.yaml`, by stage. It is empty before the first plan."""
     return _read(workspace, PLAN).get(model.name, {})

@@ -29,6 +29,8 @@ class Approval(Section):
 
 
 class ModelPolicy(Section):
+    """One model's section of `gates.yaml`."""
+
     floors: dict[str, Bound]
     ceilings: Annotated[dict[str, Bound], Field(default_factory=dict)]
     margin: Annotated[float, Field(ge=0)]
@@ -40,6 +42,8 @@ class ModelPolicy(Section):
 
 @dataclass(frozen=True)
 class Policy:
+    """The whole of `gates.yaml`."""
+
     approval: Approval
     models: Mapping[str, ModelPolicy]
 
@@ -80,6 +84,7 @@ def _model_policy(model: Model, content: object) -> ModelPolicy:
 
 
 def load_policy(root: Path) -> Policy:
+    """Return a workspace's gate policy. A wrong key or value, or a bound that stops nothing, raises UsageError."""
     content = section(load(root / GATES), GATES, [*Approval.model_fields, *model_names()])
     approval = typed(Approval, {key: content[key] for key in Approval.model_fields if key in content}, GATES)
     names = [name for name in model_names() if name in content]

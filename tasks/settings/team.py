@@ -20,6 +20,8 @@ def _address(example: str, *schemes: str) -> Any:
 
 
 class Team(Section):
+    """The servers that `team.yaml` names."""
+
     database: Annotated[str, _address("postgresql://db.example.org/linewarden", "postgresql", "postgres")]
     mlflow: Annotated[str, _address("https://mlflow.example.org", "http", "https")]
     mlflow_logins: tuple[str, ...] | None = None
@@ -40,6 +42,7 @@ Kind = TypeVar("Kind", bound=Team)
 
 
 def load_team(path: Path, kind: type[Kind]) -> Kind:
+    """Return the servers that a file names. A wrong key, or an address with a password in it, raises UsageError."""
     content = section(load(path), path.name, kind.model_fields)
     secret = [key for key, value in content.items() if masked(str(value)) != str(value)]
     if secret:

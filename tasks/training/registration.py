@@ -32,6 +32,8 @@ LEAST_KIND_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Trained:
+    """A trained recipe with its scores on the validation split."""
+
     recipe: str
     folder: Path
     rows: list[Row]
@@ -40,6 +42,7 @@ class Trained:
 
 
 def validate_recipe(workspace: Workspace, model: Model, recipe: str) -> Trained:
+    """Score a recipe's final stage on the validation split."""
     folder = _output(workspace, model, model.family.recipes[recipe].final)
     rows = score_split(workspace, model, folder, in_split(current_samples(workspace, model.name), "val"))
     trained = Trained(recipe, folder, rows, metrics_of(model.family, rows))

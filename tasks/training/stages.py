@@ -24,13 +24,15 @@ from tasks.versioning import repository
 
 @dataclass(frozen=True)
 class StageRun:
+    """Whether a stage came from the cache, and how long it took."""
+
     name: str
     cached: bool
     seconds: float
 
 
 def stage_key(stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> str:
-    """Equal for two runs of a stage just when they have the same settings, code and inputs."""
+    """Return a digest that two runs of a stage share just when they have the same settings, code and inputs."""
     files = {name: sorted(path.iterdir()) if path.is_dir() else [path] for name, path in inputs.items()}
     return value_digest([stage, plan, {name: list(map(file_digest, paths)) for name, paths in files.items()}])
 
@@ -78,7 +80,10 @@ def train(
 
 
 def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mapping[str, Path]) -> None:
-    """The one stage that reads photos. Test photos are not packed: gates read them as `predict` does."""
+    """Write a pack for each split in `outputs`.
+
+    It is the one stage that reads photos. Test photos are not packed, since gates read them as `predict` does.
+    """
     folder = workspace.data(model.name)
     samples = read_manifest(folder)
     config = stage_config(model, PREPARE, plan["settings"], PLAN)
@@ -94,6 +99,7 @@ def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mappin
 
 
 def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan) -> None:
+    """Run one stage with this plan, without DVC. A missing input raises UsageError."""
     paths = node(model.name, stage)
     inputs, outputs = ({key: workspace.root / p for key, p in side.items()} for side in (paths.inputs, paths.outputs))
     missing = [path for path in inputs.values() if not path.exists()]
@@ -106,7 +112,7 @@ def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan)
 
 
 def run_stage(workspace: Workspace, name: str) -> None:
-    """What `linewarden stage NAME` does."""
+    """Run `plan` or `STAGE@MODEL`, as `dvc repro` asks. Any other name raises UsageError."""
     if name == "plan":
         refresh_for_dvc(workspace)
         write_plan(workspace)
@@ -122,11 +128,12 @@ def run_stage(workspace: Workspace, name: str) -> None:
 
 
 def update_plan(workspace: Workspace) -> None:
-    """Always run, since DVC cannot see that the installed code changed."""
+    """Write `plan.yaml`, and have DVC record it. It always runs, since DVC cannot see that the code changed."""
     repository.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
 
 
 def update_stage(workspace: Workspace, model: Model, stage: str) -> StageRun:
+    """Run a stage unless DVC has its outputs for these inputs, and have DVC record it."""
     name = f"{stage}@{model.name}"
     start = time.monotonic()
     cached = repository.reproduce(workspace, name, lambda: run_stage(workspace, name))

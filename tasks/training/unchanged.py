@@ -1,4 +1,4 @@
-"""Remembers what a family's last whole retrain saw, so that one with nothing new loads neither DVC nor a manifest."""
+"""Remembers what a model's last whole retrain saw, so that one with nothing new loads neither DVC nor a manifest."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -31,9 +31,10 @@ def _facts(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 
 def inputs_digest(workspace: Workspace, model: Model) -> str:
-    """A digest of what a person may change while a retrain runs, so it is taken before the retrain reads it.
+    """Return a digest of what a person may change while a retrain runs.
 
-    A photo that is added, renamed or removed changes its folder's times, so no photo needs a look.
+    Take it before the retrain reads that. A photo that is added, renamed or removed changes its folder's times, so no
+    photo needs a look.
     """
     data = workspace.data(model.name)
     return value_digest(
@@ -50,13 +51,13 @@ def _fingerprint(workspace: Workspace, model: Model, inputs: str) -> str:
 
 
 def remember(workspace: Workspace, model: Model, inputs: str, number: int, stages: list[str]) -> None:
-    """`inputs` is what `inputs_digest` said when the retrain began."""
+    """Record a finished retrain. `inputs` is what `inputs_digest` gave when it began."""
     outcome = LastRetrain(fingerprint=_fingerprint(workspace, model, inputs), version=number, stages=stages)
     write_whole(_file(workspace, model), outcome.model_dump_json().encode())
 
 
 def cached_result(workspace: Workspace, model: Model) -> tuple[int, list[StageRun]] | None:
-    """The version and the stages that a retrain would end with, if nothing has changed since the last."""
+    """Return the version and the stages that a retrain would end with, or None if anything changed since the last."""
     if not _file(workspace, model).exists():
         return None
     outcome = LastRetrain.model_validate_json(_file(workspace, model).read_bytes())

@@ -1,1 +1,3 @@
-"""DVC and git: the versions of the data, and the record and cache of stages."""
+"""Git and DVC: commits, versions of the data, and the cache of stages."""
+
+__all__ = ["backend", "cache", "git", "protection", "repository"]

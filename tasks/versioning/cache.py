@@ -8,18 +8,21 @@ from tasks.core.documents import read_yaml
 from tasks.core.errors import ServiceError
 from tasks.core.store import write_whole
 from tasks.core.workspace import Workspace
-from tasks.versioning.repository import recorded
+from tasks.versioning.repository import push_stages, recorded
 
 CACHE = ".dvc/cache"
 
 
 def cached_path(workspace: Workspace, md5: str) -> Path:
-    """Where the cache keeps the file with this hash, whether it is there or not."""
+    """Return where the cache keeps the file with this hash, whether it is there or not."""
     return workspace.root / f"{CACHE}/files/md5/{md5[:2]}/{md5[2:]}"
 
 
 def listing(workspace: Workspace, md5: str) -> dict[str, str]:
-    """The hashes of a cached folder's files, by their paths in it. Empty if the cache and the remote lack it."""
+    """Return the hashes of a cached folder's files, by path.
+
+    It is empty if the cache and the remote lack the folder.
+    """
     if not md5.endswith(".dir"):
         return {}
     file = cached_path(workspace, md5)
@@ -28,18 +31,22 @@ def listing(workspace: Workspace, md5: str) -> dict[str, str]:
 
 
 def cached_files(workspace: Workspace, version: str) -> dict[str, Path]:
-    """Where the cache keeps each file of a version of `data/`, by its path in that folder."""
+    """Return where the cache keeps each file of a version of `data/`, by its path in that folder."""
     return {name: cached_path(workspace, md5) for name, md5 in listing(workspace, version).items()}
 
 
 def read(workspace: Workspace, md5: str) -> bytes | None:
-    """A file's content from the cache or the remote, or None if neither has it."""
+    """Return a file's content from the cache or the remote, or None if neither has it."""
     file = cached_path(workspace, md5)
     return file.read_bytes() if file.exists() else workspace.remote_store.read(file)
 
 
 def secure(workspace: Workspace, version: str, names: Iterable[str]) -> None:
-    """See that the cache and the remote hold these files of `data/`. DVC only logs a copy that fails."""
+    """See that the cache and the remote hold these files of `data/`.
+
+    DVC only logs a copy into its cache that fails. Its push takes a folder that the remote lists for a whole one, and
+    so would skip a photo that was erased or lost there and has come back.
+    """
     hashes = listing(workspace, version)
     places = {}
     for name in names:
@@ -52,30 +59,8 @@ def secure(workspace: Workspace, version: str, names: Iterable[str]) -> None:
     workspace.remote_store.send([cached_path(workspace, version)])
 
 
-def _send_folder(workspace: Workspace, md5: str) -> None:
-    """Its listing goes last, and so shows that it is whole."""
-    workspace.remote_store.send(cached_path(workspace, part) for part in set(listing(workspace, md5).values()))
-    workspace.remote_store.send([cached_path(workspace, md5)])
-
-
 def _runs(workspace: Workspace) -> list[Path]:
     return list((workspace.root / CACHE / "runs").glob("*/*/[!.]*"))
-
-
-def send_stages(workspace: Workspace) -> None:
-    """So that no other clone trains them again. Packs stay here: they are large, and quickly made."""
-    if workspace.remote_store.name:
-        made = {md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values()}
-        for md5 in (md5 for md5 in made if md5.endswith(".dir")):
-            if cached_path(workspace, md5).exists() and not workspace.remote_store.holds(cached_path(workspace, md5)):
-                _send_folder(workspace, md5)
-        workspace.remote_store.send(
-            set(_runs(workspace)) - set(workspace.remote_store.listed(workspace.root / CACHE / "runs"))
-        )
-
-
-def fetch_runs(workspace: Workspace) -> None:
-    workspace.remote_store.fetch(workspace.remote_store.listed(workspace.root / CACHE / "runs"))
 
 
 def _stage_outputs(workspace: Workspace) -> Iterator[tuple[str, str]]:
@@ -85,7 +70,7 @@ def _stage_outputs(workspace: Workspace) -> Iterator[tuple[str, str]]:
 
 
 def shareable(workspace: Workspace) -> set[Path]:
-    """All in the cache but the packs."""
+    """Return all files in the cache but the packs."""
     packs = {cached_path(workspace, md5) for _, md5 in _stage_outputs(workspace) if not md5.endswith(".dir")}
     return set((workspace.root / CACHE).glob("files/md5/*/[!.]*")) - packs
 
@@ -99,12 +84,12 @@ def _drop(workspace: Workspace, hashes: Iterable[str]) -> int:
 
 
 def cached_folders(workspace: Workspace) -> set[str]:
-    """The hash of every folder whose listing is in this cache."""
+    """Return the hash of every folder whose listing is in this cache."""
     return {file.parent.name + file.name for file in (workspace.root / CACHE).glob("files/md5/*/*.dir")}
 
 
 def derived_pictures(workspace: Workspace, model_name: str) -> set[str]:
-    """The hashes of a family's packs and picture sheets, which hold the pixels of its photos."""
+    """Return the hashes of a model's packs and picture sheets, which hold the pixels of its photos."""
     made = [md5 for path, md5 in _stage_outputs(workspace) if path.startswith(f"stages/{model_name}/")]
     packs = {md5 for md5 in made if not md5.endswith(".dir")}
     return packs | {md5 for folder in made for name, md5 in listing(workspace, folder).items() if name.endswith(".png")}
@@ -124,3 +109,10 @@ def drop_old_outputs(workspace: Workspace, keep: Iterable[str]) -> int:
 
     current = [md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values()]
     return _drop(workspace, with_files(md5 for _, md5 in _stage_outputs(workspace)) - with_files([*current, *keep]))
+
+
+def send_stages(workspace: Workspace) -> None:
+    """Push the trained stages, so that no other clone trains them again. Packs are large and quickly made, and stay."""
+    made = {md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values() if md5.endswith(".dir")}
+    hashes = {part for md5 in made for part in (md5, *listing(workspace, md5).values())}
+    push_stages(workspace, [md5 for md5 in hashes if cached_path(workspace, md5).exists()])

@@ -41,6 +41,8 @@ def _as(author: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Git:
+    """The git repository in a folder. It runs no hooks, and a command that fails raises ServiceError."""
+
     root: Path
 
     def _call(self, arguments: Sequence[str], variables: dict[str, str]) -> subprocess.CompletedProcess[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tasks.core.documents import DocumentError, dump_yaml, read_text, read_yaml
-from tasks.core.errors import NEEDS_EXTRA, ServiceError, UsageError
+from tasks.core.errors import NEEDS_EXTRA, LinewardenError, ServiceError, UsageError
 from tasks.core.progress import busy
 from tasks.core.store import write_whole, writing_to
 from tasks.core.workspace import LOCK, PARAMS, POINTER, Workspace
@@ -45,6 +45,7 @@ def _repository(workspace: Workspace) -> Iterator[Any]:
 
 
 def set_remote(root: Path, address: str, endpoint: str | None) -> None:
+    """Make this address DVC's default remote, under the name `team`. One that DVC refuses raises UsageError."""
     from dvc.config import Config, ConfigError
 
     try:
@@ -58,7 +59,7 @@ def set_remote(root: Path, address: str, endpoint: str | None) -> None:
 
 @cache
 def remote(root: Path) -> tuple[Any, str]:
-    """The file system of DVC's default remote, and the remote's path in it."""
+    """Return the file system of DVC's default remote, and the remote's path in it. With none, raise UsageError."""
     from dvc.config import Config, ConfigError
     from dvc.fs import get_cloud_fs
 
@@ -76,7 +77,7 @@ def remote(root: Path) -> tuple[Any, str]:
 
 
 def points_at(workspace: Workspace, version: str) -> bool:
-    """Whether `data.dvc` names this version. One that is missing, or that a merge left in conflict, does not."""
+    """Return whether `data.dvc` names this version. One that is missing or in conflict does not."""
     try:
         return data_version(workspace) == version
     except (DocumentError, LookupError, TypeError):
@@ -84,12 +85,14 @@ def points_at(workspace: Workspace, version: str) -> bool:
 
 
 def point_at(workspace: Workspace, version: str) -> None:
+    """Make `data.dvc` name this version. No other file changes."""
     if not points_at(workspace, version):
         pointer = {"outs": [{"md5": version, "hash": "md5", "path": "data"}]}
         write_whole(workspace.root / POINTER, dump_yaml(pointer, "The version that the ledger names."))
 
 
 def data_version(workspace: Workspace) -> str:
+    """Return the version that `data.dvc` names."""
     return read_yaml(workspace.root / POINTER)["outs"][0]["md5"]
 
 
@@ -126,7 +129,7 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
 
 
 def mend_record(workspace: Workspace) -> None:
-    """DVC rewrites `dvc.lock` in place, so a kill can leave half of it. The run cache restores all that it said."""
+    """Delete a `dvc.lock` that a kill left half written. The run cache restores all that it said."""
     try:
         recorded(workspace)
     except (DocumentError, LookupError, TypeError, AttributeError):
@@ -134,10 +137,46 @@ def mend_record(workspace: Workspace) -> None:
 
 
 def recorded(workspace: Workspace) -> dict[str, dict[str, dict[str, str]]]:
-    """For each stage in `dvc.lock`, the hashes of its `deps` and `outs` by path."""
+    """Return, for each stage in `dvc.lock`, the hashes of its `deps` and `outs` by path."""
     if not (workspace.root / LOCK).exists():
         return {}
     return {
         name: {side: {file["path"]: file["md5"] for file in stage.get(side, [])} for side in ("deps", "outs")}
         for name, stage in read_yaml(workspace.root / LOCK)["stages"].items()
     }
+
+
+@contextmanager
+def _with_remote(workspace: Workspace) -> Iterator[Any]:
+    try:
+        with _repository(workspace) as repository:
+            yield repository
+    except LinewardenError:
+        raise
+    except Exception as error:  # Each kind of remote raises its own.
+        raise ServiceError(f"The DVC remote cannot be used: {error or type(error).__name__}") from None
+
+
+def _run_cache_remote(repository: Any) -> Any:
+    """DVC's own `push` and `pull` of the run cache would copy every record again each time."""
+    return repository.cloud.get_remote_odb(hash_name="md5-dos2unix")
+
+
+def push_stages(workspace: Workspace, hashes: Sequence[str]) -> None:
+    """Push these files of the cache, and the run cache, to a team's remote. A single host pushes nothing."""
+    if not workspace.remote_store.name:
+        return
+    from dvc_data.hashfile.hash_info import HashInfo
+
+    with _with_remote(workspace) as repository:
+        failed = repository.cloud.push([HashInfo("md5", md5) for md5 in hashes]).failed
+        if failed:
+            raise ServiceError(f"DVC could not push {len(failed)} files of the trained stages to its remote.")
+        repository.stage_cache.transfer(repository.cache.legacy, _run_cache_remote(repository), force=False)
+
+
+def pull_run_cache(workspace: Workspace) -> None:
+    """Pull DVC's record of the stages that a team's other clones have run. A single host pulls nothing."""
+    if workspace.remote_store.name:
+        with _with_remote(workspace) as repository:
+            repository.stage_cache.transfer(_run_cache_remote(repository), repository.cache.legacy, force=False)

@@ -12,7 +12,7 @@ NEIGHBOURS = 32
 
 
 def near_copies(fingerprints: Sequence[bytes]) -> Iterator[tuple[int, int]]:
-    """Pairs of indices of pictures that are near copies, mirrored or not. Enough pairs to join each set, not all.
+    """Yield pairs of indices of pictures that are near copies, mirrored or not: enough to join each set, not all.
 
     Only fingerprints that agree on a whole band of 16 bits are compared. Two ways of cutting the bands make a miss
     impossible up to 7 differing bits, and rare up to the limit.

@@ -49,7 +49,7 @@ def _edges(samples: Sequence[Sample], known: int) -> list[tuple[int, int]]:
 
 
 def assign_groups(stored: Sequence[Sample], new: Sequence[Sample]) -> tuple[list[Sample], dict[str, str]]:
-    """Returns all samples with their groups, and the standing split of each group that has one.
+    """Returns all samples with their groups, and the stored split of each group that has one.
 
     A new sample that would join two splits is held, in a group of its own.
     """

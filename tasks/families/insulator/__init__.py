@@ -1,1 +1,1 @@
-"""."""
+"""The family that finds insulators and their faults."""

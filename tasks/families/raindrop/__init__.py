@@ -1,1 +1,1 @@
-"""."""
+"""The family that removes raindrops from photos."""

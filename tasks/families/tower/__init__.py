@@ -1,1 +1,1 @@
-"""."""
+"""The family that tells leaning towers from upright ones."""

@@ -1,1 +1,1 @@
-"""Readers for the labels that come with photos. Formats are recognised by their content."""
+"""Matches a delivery's label files and sheets to its photos."""

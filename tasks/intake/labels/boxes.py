@@ -27,6 +27,7 @@ ONLY_IGNORED = "all its boxes are marked as crowd or difficult, and those are no
 
 
 def same_boxes(a: Sequence[Box], b: Sequence[Box]) -> bool:
+    """Return whether two lists hold the same boxes, in any order and to within rounding."""
     return not _beyond(a, b) and not _beyond(b, a)
 
 
@@ -100,6 +101,8 @@ def _nearest(settings: Mapping[str, Setting | DocumentError], label_file: str, w
 
 
 class BoxLabels:
+    """All the box files of a delivery, matched to its photos."""
+
     def __init__(self, delivery: Delivery) -> None:
         self._delivery = delivery
         self._finder = Finder(delivery)

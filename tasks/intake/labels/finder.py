@@ -11,6 +11,7 @@ CONTAINERS = {"images", "image", "img", "imgs", "photos", "jpegimages", "labels"
 
 
 def stem_of(name: str) -> str:
+    """Return a file's name as it is compared, without the suffix of a photo."""
     stem, suffix = posixpath.splitext(fold(name))
     return stem if suffix in PHOTO_TYPES else stem + suffix
 

@@ -14,6 +14,8 @@ from tasks.intake.labels.finder import Finder
 
 
 class Sheets:
+    """All the sheets of a delivery, matched to its photos."""
+
     def __init__(self, delivery: Delivery) -> None:
         self._lines: dict[str, dict[Line, str]] = defaultdict(dict)
         self._ambiguous: dict[str, str] = {}
@@ -46,7 +48,7 @@ class Sheets:
         return bool(photos)
 
     def describe(self, reading: Reading) -> Reading:
-        """The reading with what the sheets say of its photo."""
+        """Return the reading with what the sheets say of its photo. Rows that disagree give it a fault."""
         name = reading.sample.source
         lines = self._lines.get(name, {})
         broken = [fault for sheet, fault in self._broken.items() if name.startswith(sheet[: sheet.rfind("/") + 1])]

@@ -23,11 +23,15 @@ UNREADABLE = "cannot be read"
 
 
 class LastCheck(BaseModel):
+    """What the watch last made of a delivery."""
+
     fingerprint: str
     outcome: str
 
 
 class Memory(BaseModel):
+    """What the watch keeps between runs."""
+
     deliveries: dict[str, LastCheck] = Field(default_factory=dict)
     attempted: dict[str, int] = Field(default_factory=dict)
     """For each family, the ledger entry of the data that the watch last retrained on, whatever came of it."""
@@ -87,7 +91,7 @@ def _deliveries(workspace: Workspace) -> dict[str, Path]:
 def ready_deliveries(workspace: Workspace, quiet: float) -> dict[str, str]:
     """Return the fingerprints of deliveries that have finished copying and are due for a look, by FAMILY/BATCH.
 
-    Those are the new, the changed, and those that could not be read the last time. An inbox or a family's folder that
+    Those are the new, the changed, and those that could not be read the last time. An inbox or a model's folder that
     cannot be listed, such as a link to a share that is gone, raises `OSError`: it is not an empty one.
     """
     seen = Memory.of(workspace).deliveries
@@ -133,13 +137,14 @@ def take_in(workspace: Workspace, name: str) -> tuple[DeliveryReport | None, Not
 
 
 def remember(workspace: Workspace, name: str, fingerprint: str, outcome: str) -> None:
+    """Record a delivery's outcome, so that it is not looked at again until its files change."""
     memory = Memory.of(workspace)
     memory.deliveries[name] = LastCheck(fingerprint=fingerprint, outcome=outcome)
     memory.save(workspace)
 
 
 def due_models(workspace: Workspace, schedule: Scheduling) -> dict[str, int]:
-    """Those with enough new samples since their last gated version or attempt, with their latest data entries."""
+    """Return the models with enough new samples since their last gate or attempt, with their latest data entries."""
     history = History.of(workspace)
     attempted = Memory.of(workspace).attempted
     due = {}
@@ -152,6 +157,7 @@ def due_models(workspace: Workspace, schedule: Scheduling) -> dict[str, int]:
 
 
 def note_attempt(workspace: Workspace, families: dict[str, int]) -> None:
+    """Record that these models were retrained on these data entries, whatever came of it."""
     memory = Memory.of(workspace)
     memory.attempted |= families
     memory.save(workspace)

@@ -40,6 +40,8 @@ _TABLE = sa.Table(
 
 
 class Unsent(BaseModel):
+    """A notice that waits to be sent."""
+
     format: int = FORMAT
     id: str
     time: datetime
@@ -59,6 +61,8 @@ class Unsent(BaseModel):
 
 
 class Outbox(BaseModel):
+    """The notices that wait, oldest first."""
+
     format: int = FORMAT
     followed: int | None = None
     """The last ledger entry that was looked at. What came before the first look is no news."""

@@ -1,4 +1,4 @@
-"""The standing schedule, which is an entry in the ledger, and where its notices go."""
+"""The current schedule, which is an entry in the ledger, and where its notices go."""
 
 import re
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ RESEND_SECONDS = 300
 
 @dataclass(frozen=True)
 class Notice:
+    """A message for a person."""
+
     subject: str
     body: str
 
@@ -67,6 +69,7 @@ def set_schedule(workspace: Workspace, schedule: Scheduling, notify: str | None)
 
 
 def current_schedule(workspace: Workspace) -> Entry[Scheduling] | None:
+    """Return the entry of the schedule in force, or None if there is none or it was cleared."""
     entries = History.of(workspace).recorded(Scheduling)
     return entries[-1] if entries and (entries[-1].record.cron or entries[-1].record.watch) else None
 

@@ -29,6 +29,7 @@ def render(family: str, folder: Path, count: int | None = None, seed: int = 0) -
 
 
 def add_sample_survey(workspace: Workspace) -> dict[str, Ingested]:
+    """Render and ingest synthetic photos for the built-in families. A workspace with real data raises UsageError."""
     history = History.of(workspace)
     for name in RENDERERS:
         if any(entry.record.batch not in (BATCH, None) for entry in history[name].data):
@@ -45,7 +46,7 @@ def add_sample_survey(workspace: Workspace) -> dict[str, Ingested]:
 
 
 def demo_workspace(root: Path, author: str) -> Workspace:
-    """A new workspace on the `demo` preset, or the one that an earlier demo left."""
+    """Return a new workspace on the `demo` preset, or the one that an earlier demo left there."""
     if (root / ".linewarden").exists() and [commit.author for commit in Git(root).changes(GRAPH)][-1:] == [author]:
         return workspace_at(root.resolve(), author)
     workspace = create_workspace(root, author)

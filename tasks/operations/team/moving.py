@@ -46,7 +46,7 @@ def _require_room(source: Workspace, team: Workspace) -> None:
     held = Ledger(team).unchecked()
     if held != Ledger(source).entries()[: len(held)]:
         raise UsageError("The team's database already holds another ledger. Name an empty one.")
-    team.remote_store.holds(team.state / "store")
+    team.remote_store.listed(team.state / "store")
     with connect(team) as client:
         taken = [name for name in model_names() if client.search_registered_models(f"name = '{name}'")]
         if taken and not held:

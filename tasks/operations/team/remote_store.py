@@ -46,10 +46,6 @@ class DvcRemoteStore(RemoteStore):
             return files.read_bytes(name)
         return None
 
-    def holds(self, path: Path) -> bool:
-        with self._remote_path(path) as (files, name):
-            return files.exists(name)
-
     def listed(self, folder: Path) -> list[Path]:
         with self._remote_path(folder) as (files, name):
             return [folder / files.relpath(found, name) for found in files.find(name)]

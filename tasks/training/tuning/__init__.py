@@ -1,4 +1,4 @@
-"""Optuna: short trials of a recipe's knobs on validation data, in a study that survives a restart."""
+"""Optuna: short trials of a recipe's hyperparameters on validation data, in a study that survives a restart."""
 
 import optuna
 

@@ -22,6 +22,7 @@ def studies(workspace: Workspace) -> Iterator[optuna.storages.RDBStorage]:
 
 
 def copy_studies(source: Workspace, target: Workspace) -> None:
+    """Copy all studies from one workspace to another, replacing any of the same name."""
     with studies(source) as theirs, studies(target) as ours:
         for name in optuna.get_all_study_names(theirs):
             if name in optuna.get_all_study_names(ours):

@@ -1,4 +1,4 @@
-"""Asks for trials, scores them, and lets a winner stand."""
+"""Asks for trials, scores them, and records the winner."""
 
 import math
 import shutil
@@ -43,7 +43,10 @@ def _distribution(hyperparameter: Knob) -> BaseDistribution:
 
 
 def choose(trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
-    """The first trial has the published values, which stand unless another wins by more than its standard error."""
+    """Return the winning trial, or None if none is complete.
+
+    The first trial has the published values, and wins unless another beats it by more than its standard error.
+    """
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     if not complete:
         return None
@@ -54,6 +57,8 @@ def choose(trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
 
 @dataclass(frozen=True)
 class Tuner:
+    """Runs the study of one recipe."""
+
     workspace: Workspace
     model: Model
     recipe: str
@@ -76,7 +81,7 @@ class Tuner:
 
     @property
     def study_name(self) -> str:
-        """New data, code or settings start a new study. Setting a knob by hand does not."""
+        """New data, code or settings start a new study. Setting a hyperparameter by hand does not."""
         plans = {
             node.name: stage_plan(self.model, node.name, self.params, {})
             for node in recipe_stages(self.model, self.recipe)
@@ -153,7 +158,7 @@ class Tuner:
             study.set_user_attr("logged", number)
 
     def tune(self, storage: optuna.storages.RDBStorage, wanted: int) -> None:
-        """Run trials until the study has so many, and let its winner stand."""
+        """Run trials until the study has so many, and record its winner."""
         study = optuna.create_study(
             storage=storage, study_name=self.study_name, direction="maximize", load_if_exists=True
         )
@@ -175,6 +180,10 @@ class Tuner:
 
 
 def tune(workspace: Workspace, model: Model, recipe: str, runner: Runner = LOCAL) -> None:
+    """Run trials until the recipe's study has as many as the settings ask for, and record the winner.
+
+    It does nothing if they ask for none, or a person has set every hyperparameter.
+    """
     params = params_of(workspace, model)
     asked = params.general.trials
     tuner = Tuner(workspace, model, recipe, params, runner)
@@ -185,7 +194,7 @@ def tune(workspace: Workspace, model: Model, recipe: str, runner: Runner = LOCAL
 
 
 def tuning_record(workspace: Workspace, model: Model, recipe: str, preset: str) -> TuningRecord | None:
-    """The study whose winner stands."""
+    """Return the study whose winner is in `tuned.yaml`, or None if the recipe was not tuned on this preset."""
     best = winner(workspace, model, recipe, preset)
     if not best:
         return None
