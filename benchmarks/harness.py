@@ -19,8 +19,8 @@ from tasks.core.workspace import Workspace
 from tasks.datasets.readiness import version_data
 from tasks.domain.samples import Box
 from tasks.families.insulator.scores import metric, score_photo
-from tasks.family import Family
 from tasks.operations.opening import open_workspace
+from tasks.settings.models import Model
 from tasks.training.stages import prepare
 
 RESULTS = Path(__file__).with_name("results")
@@ -82,10 +82,10 @@ def ingested(arguments: argparse.Namespace, data: str) -> Workspace:
     return open_workspace(root)
 
 
-def packed(site: Workspace, family: Family) -> dict[str, Path]:
-    version_data(site, family, seed=0)
-    packs = {split: site.root / "stages" / family.name / f"{split}.pack" for split in ("train", "val")}
-    prepare(site, family, {"settings": {}}, packs)
+def packed(site: Workspace, model: Model) -> dict[str, Path]:
+    version_data(site, model, seed=0)
+    packs = {split: site.root / "stages" / model.name / f"{split}.pack" for split in ("train", "val")}
+    prepare(site, model, {"settings": {}}, packs)
     return packs
 
 

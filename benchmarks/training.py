@@ -11,8 +11,8 @@ from harness import ingested, options, packed, save
 
 from models.run import Run
 from tasks.datasets.versions import current_samples
-from tasks.families import family_named
 from tasks.formats.manifest import in_split
+from tasks.settings.models import model_named
 
 WARM_UP = 3
 RECIPES = {
@@ -44,20 +44,20 @@ def theirs(loop, steps):
 
 results = {}
 for recipe in arguments.recipes:
-    (data, stages), family = RECIPES[recipe], family_named(recipe.split()[0])
+    (data, stages), model = RECIPES[recipe], model_named(recipe.split()[0])
     site = ingested(arguments, data)
-    inputs, samples = packed(site, family), in_split(current_samples(site, family.name), "train")
+    inputs, samples = packed(site, model), in_split(current_samples(site, model.name), "train")
     seen, our_seconds, their_seconds = 0, 0, 0
     for stage in stages:
-        config = family.stages[stage].config()
+        config = model.family.stages[stage].config()
         config = replace(config, steps=(steps := config.steps // arguments.share) + WARM_UP)
         seen += steps * config.batch * getattr(config, "critic_steps", 1)
-        inputs[stage], loop = arguments.work / "training" / stage, getattr(tutorial_training, f"{family.name}_{stage}")
+        inputs[stage], loop = arguments.work / "training" / stage, getattr(tutorial_training, f"{model.name}_{stage}")
         # Each side runs twice, in turn, and its better time counts. The DataLoader gets no workers, and then two.
         rounds = [
             (
-                ours(family.stages[stage].function, config, inputs, inputs[stage]),
-                theirs(loop(config, samples, site.data(family.name), workers), config.steps),
+                ours(model.family.stages[stage].function, config, inputs, inputs[stage]),
+                theirs(loop(config, samples, site.data(model.name), workers), config.steps),
             )
             for workers in (0, 2)
         ]

@@ -11,16 +11,16 @@ from harness import ingested, options, packed, save, train
 from models.packs import Pack
 from models.tower.predictor import TowerPredictor
 from models.tower.threshold import separation
-from tasks.families import family_named
+from tasks.settings.models import model_named
 from tasks.settings.params import stage_config
-from tasks.settings.plan import recipe_stages, refresh_generated, tuned_stages
+from tasks.settings.plan import recipe_stages, refresh_generated, tuned_stages, write_plan
 from tasks.training import stages
 from tasks.training.tuning.study import TRIAL_SHARE, tune, tuning_record
 
 parser = options(__doc__)
 parser.add_argument("--trials", type=int, default=12)
 arguments = parser.parse_args()
-site, tower = ingested(arguments, "tower-tilt"), family_named("tower")
+site, tower = ingested(arguments, "tower-tilt"), model_named("tower")
 made = packed(site, tower)
 
 
@@ -28,7 +28,7 @@ def ours():
     """With the stages that all trials share, which run at their full length."""
     (site.state / "optuna.db").unlink(missing_ok=True)
     refresh_generated(site, {"tower": {"trials": arguments.trials, "recipes": "paper"}})
-    stages.run_stage(site, "plan")
+    write_plan(site)
     for stage in recipe_stages(tower, "paper"):
         if stage.name != "prepare" and stage not in tuned_stages(tower, "paper"):
             stages.run_stage(site, f"{stage.name}@tower")
@@ -48,13 +48,13 @@ def objective(trial):
         "encoder": {"lambda": trial.suggest_float("encoder.lambda", 0.001, 1.0, log=True)},
     }
     for stage in recipe_stages(tower, "paper")[1:]:
-        whole = vars(tower.stages[stage.name].config())
+        whole = vars(tower.family.stages[stage.name].config())
         lengths = {
             k: math.ceil(v / TRIAL_SHARE) for k, v in whole.items() if k.endswith("steps") and k != "critic_steps"
         }
         config = stage_config(tower, stage.name, lengths | chosen.get(stage.name, {}))
         inputs = {name: made[name] for name in stage.inputs}
-        function = resolve_name(tower.stages[stage.name].function)
+        function = resolve_name(tower.family.stages[stage.name].function)
         made[stage.name] = train(function, config, arguments.work / "tuning" / stage.name, **inputs)
     val = Pack(made["val"])
     verdicts = TowerPredictor.load(made["finetune"]).predict([sample["thumbnail"] for sample in val])

@@ -36,11 +36,11 @@ def step(function: Callable[Parameters, Result], title: str) -> Callable[Paramet
 
 
 begin = step(preparation.begin, "commit settings")
-version_data = step(readiness.version_data, "version {family.name} data")
-check_data = step(readiness.check_data, "validate {family.name} data")
+version_data = step(readiness.version_data, "version {model.name} data")
+check_data = step(readiness.check_data, "validate {model.name} data")
 update_plan = step(stages.update_plan, "plan")
-update_stage = step(stages.update_stage, "{stage}@{family.name}")
-tune = step(study.tune, "tune {family.name} {recipe}")
-validate_recipe = step(registration.validate_recipe, "score {family.name} {recipe}")
-register = step(registration.register, "register {family.name}")
-gate_if_due = step(candidates.gate_if_due, "gate {family.name} {number}")
+update_stage = step(stages.update_stage, "{stage}@{model.name}")
+tune = step(study.tune, "tune {model.name} {recipe}")
+validate_recipe = step(registration.validate_recipe, "score {model.name} {recipe}")
+register = step(registration.register, "register {model.name}")
+gate_if_due = step(candidates.gate_if_due, "gate {model.name} {number}")

@@ -75,9 +75,9 @@ def export(workspace: Workspace, model: Model, out: Path, number: int | None = N
         "predict.py": Path(__file__).with_name("field_script.py"),
     }
     ledger = Ledger(workspace)
-    with staged(out, last="model.family.json") as unfinished:
-        (unfinished / "model.family.onnx").write_bytes(onnx)
-        (unfinished / "model.family.json").write_text(json.dumps(card, indent=2))
+    with staged(out, last="model.json") as unfinished:
+        (unfinished / "model.onnx").write_bytes(onnx)
+        (unfinished / "model.json").write_text(json.dumps(card, indent=2))
         for name, source in sources.items():
             (unfinished / name).write_bytes(source.read_bytes())
         ledger.append("", lambda _: use)

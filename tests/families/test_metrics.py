@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tasks.domain.samples import CROWD, DIFFICULT, Box, IgnoredBox
 from tasks.families import family_named
-from tasks.families.insulator import scores
+from tasks.families.insulator import scores as insulator_scores
 from tasks.families.raindrop.quality import psnr, ssim
 from tasks.families.raindrop.synthetic import with_drops
 from tests.drawing import scene
@@ -60,7 +60,7 @@ def test_ap_equals_pycocotools(crowds_a_photo):
             corners = [*box[:2], *(box[:2] + box[2:])]
             detections.append(SimpleNamespace(label=str(category), score=score, box=corners, reported=score > 0.5))
         boxes = [Box(str(category), *box[:2], *(box[:2] + box[2:])) for category, box in true]
-        rows.append(scores.score_photo(boxes, detections, ignored).values)
+        rows.append(insulator_scores.score_photo(boxes, detections, ignored).values)
 
     reference = COCO()
     ids = {"images": [{"id": n} for n in range(1, 41)], "categories": [{"id": n} for n in range(1, 5)]}
@@ -68,8 +68,10 @@ def test_ap_equals_pycocotools(crowds_a_photo):
     reference.createIndex()
     judge = COCOeval(reference, reference.loadRes(results), "bbox")
     judge.evaluate(), judge.accumulate(), judge.summarize()
-    assert [scores.metric(name, rows) for name in ("ap", "ap50")] == pytest.approx(judge.stats[:2])
-    assert scores.details(rows)["ap50: class 1"] == pytest.approx(judge.eval["precision"][0, :, 0, 0, 2].mean())
+    assert [insulator_scores.metric(name, rows) for name in ("ap", "ap50")] == pytest.approx(judge.stats[:2])
+    assert insulator_scores.details(rows)["ap50: class 1"] == pytest.approx(
+        judge.eval["precision"][0, :, 0, 0, 2].mean()
+    )
 
 
 def test_difficult_boxes_follow_the_rule_of_pascal_voc():
@@ -87,7 +89,7 @@ def test_difficult_boxes_follow_the_rule_of_pascal_voc():
         SimpleNamespace(label=label, box=box, score=0.9 - rank / 10, reported=True)
         for rank, (label, box) in enumerate(found)
     ]
-    rows = [scores.score_photo(true, detections, difficult).values]
-    metrics = [scores.metric(name, rows) for name in ("precision", "recall", "ap50")]
+    rows = [insulator_scores.score_photo(true, detections, difficult).values]
+    metrics = [insulator_scores.metric(name, rows) for name in ("precision", "recall", "ap50")]
     assert metrics == pytest.approx([1 / 3, 1 / 2, 0.5 * 51 / 101])
     assert family_named("insulator").caption(rows[0]) == "found 1 of 2, with 2 false"

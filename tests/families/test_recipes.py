@@ -15,6 +15,7 @@ from tasks.inference.loading import load_predictor
 from tasks.inference.onnx_graph import Graph, make_graph
 from tasks.operations.survey.sample import render
 from tasks.settings.graph import node
+from tasks.settings.models import model_named
 from tasks.settings.params import stage_config
 from tasks.settings.plan import planned
 from tests.drawing import save, scene, write
@@ -113,9 +114,12 @@ def test_a_review_saves_as_one_file_and_prints(site, family):
     ],
 )
 def test_an_interrupted_stage_ends_with_the_same_weights(site, tmp_path, monkeypatch, name, stage):
-    family, paths = family_named(name), node(name, stage)
-    config = stage_config(family, stage, planned(site.workspace, family)[stage]["settings"])
-    function, inputs = resolve_name(family.stages[stage].function), {k: site.root / p for k, p in paths.inputs.items()}
+    model, paths = model_named(name), node(name, stage)
+    config = stage_config(model, stage, planned(site.workspace, model)[stage]["settings"])
+    function, inputs = (
+        resolve_name(model.family.stages[stage].function),
+        {k: site.root / p for k, p in paths.inputs.items()},
+    )
     steps = []
 
     def stop(done, total):

@@ -14,6 +14,8 @@ from tasks.ledger.records import ModelUse
 from tests.drawing import save, voc, write
 from tests.inspection.findings import MEDIA, room_for, sheet, tree
 
+pytestmark = pytest.mark.slow
+
 FIRST = f"{MEDIA}/DJI_0001_T"
 CORRECTED = voc(("insulator", 5, 5, 50, 90), size=(320, 240))
 

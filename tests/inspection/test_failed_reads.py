@@ -8,6 +8,8 @@ from tasks.intake.delivery import Delivery
 from tests.drawing import patches, write
 from tests.inspection.findings import MEDIA, lines, not_read, sheet, tree
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = ("tower", "insulator", "raindrop")
 
 

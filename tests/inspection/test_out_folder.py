@@ -12,6 +12,8 @@ from tasks.ledger.records import ModelUse
 from tests.drawing import patches, save, scene, write
 from tests.inspection.findings import MEDIA, lines, room_for, sheet, tree
 
+pytestmark = pytest.mark.slow
+
 GBK = os.fsdecode("巡检".encode("gbk"))
 SPELT_OUT = "Ѳ\\xbc\\xec"
 """Its first two bytes happen to be UTF-8."""

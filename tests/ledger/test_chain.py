@@ -16,7 +16,7 @@ from tests.servers import new_database
 from tests.sites import ENGINEER
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", annotations=pytest.mark.servers)])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)])
 def workspace(request, tmp_path):
     if request.param == "postgresql":
         write(tmp_path / "team.yaml", {"database": new_database(), "mlflow": "http://127.0.0.1:1"})

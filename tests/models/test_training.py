@@ -13,7 +13,7 @@ from models.layers import SqueezeExcitation
 from models.pretrained import backbone
 from models.raindrop.predictor import RaindropPredictor, RaindropSpec
 from models.run import NotANumber, Run, TrainingError
-from tasks.families import family_named
+from tasks.settings.models import model_named
 from tasks.settings.params import load_params
 
 
@@ -53,7 +53,7 @@ def test_an_unknown_backbone_is_an_error():
 
 
 def test_the_full_detector_is_densenet_169_and_runs_forward_and_back():
-    full = load_params(None, {"preset": "full"}).values(family_named("insulator"), "paper")
+    full = load_params(None, {"preset": "full"}).values(model_named("insulator"), "paper")
     sizes = {key: full[key] for key in ("backbone", "width", "blocks", "squeeze_excitation")}
     anchors = {"anchor_sizes": [[16], [32], [64]], "anchor_ratios": [0.5, 2]}
     network = RCNN(InsulatorSpec(recipe="paper", classes=["a"], proposals=8, **sizes, **anchors))

@@ -126,7 +126,7 @@ def test_a_kill_while_sending_loses_nothing(empty, hook):
     killed = """
 import os, pathlib
 from tasks.operations.scheduling import outbox
-from tasks.core.workspace import Workspace
+from tasks.operations.opening import open_workspace, workspace_at
 workspace = open_workspace(pathlib.Path.cwd())
 outbox.post(workspace, outbox.Notice("Kept", "through a kill"))
 outbox.send_waiting(workspace, lambda _: os.kill(os.getpid(), 9))

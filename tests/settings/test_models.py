@@ -5,7 +5,7 @@ from tests.sites import REVIEWER, TINY_POLICY
 def test_a_model_whose_name_is_not_its_familys_has_its_own_records(trained, delivery, tmp_path, monkeypatch):
     monkeypatch.setattr("tasks.settings.models._families_by_model", lambda: {"tiny": "tiny", "north": "tiny"})
     write(trained.root / "gates.yaml", (TINY_POLICY + TINY_POLICY.replace("tiny", "north")))
-    write(trained.root / "params.yaml", "north: {modern: {steps: 50}}")
+    write(trained.root / "params.yaml", "recipes: [modern]\nnorth: {modern: {steps: 50}}")
     trained("ingest", "north", patches(tmp_path / "north", 15, seed=1))
     trained("retrain", "north", "--trials", 1)
     trained("approve", "north", 1, "--reason", "fine", actor=REVIEWER)

@@ -5,7 +5,7 @@ import pytest
 from tasks.core.errors import UsageError
 from tasks.core.workspace import SHIPPED
 from tasks.domain.recipes import PRESETS
-from tasks.families import family_named, family_names
+from tasks.settings.models import model_named, model_names
 from tasks.settings.params import load_params
 from tasks.settings.policy import load_policy
 from tests.drawing import write
@@ -21,7 +21,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, encoding, newl
     write(tmp_path / "gates.yaml", GATES.replace("\n", newline).encode(encoding))
     params = load_params(tmp_path)
     assert params.intake.labels == {"歪斜": "anomalous"}
-    assert params.values(family_named("tower"), "encoder")["lambda"] == 0.05
+    assert params.values(model_named("tower"), "encoder")["lambda"] == 0.05
     assert load_policy(tmp_path) == load_policy(SHIPPED)
 
 
@@ -31,7 +31,7 @@ def test_dvc_can_read_settings_that_notepad_saved(empty, delivery):
 
 
 def test_a_hand_set_value_beats_tuning_which_beats_the_preset(tmp_path):
-    tower = family_named("tower")
+    tower = model_named("tower")
     params = load_params(None, {"preset": "smoke", "tower.gan.alpha": 7})
     values = params.values(tower, "gan", tuned={"alpha": 20, "rate": 0.5})
     assert (values["alpha"], values["rate"], values["steps"]) == (7, 0.5, 4)
@@ -40,9 +40,9 @@ def test_a_hand_set_value_beats_tuning_which_beats_the_preset(tmp_path):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_is_valid_for_every_stage(preset):
     params = load_params(None, {"preset": preset})
-    for family in map(family_named, family_names()):
-        for name, stage in family.stages.items():
-            assert params.values(family, name).items() >= stage.presets.get(preset, {}).items()
+    for model in map(model_named, model_names()):
+        for name, stage in model.family.stages.items():
+            assert params.values(model, name).items() >= stage.presets.get(preset, {}).items()
 
 
 @pytest.mark.parametrize(
