@@ -60,7 +60,7 @@ def lineage(
     if at:
         time, local = trace.moment(at)
         number = trace.champion_at(history, family, time)
-        preface = f"At {time.isoformat()}{' (no zone was supplied, so local time)' if local else ''} "
+        preface = f"At {time.isoformat()}{' (no zone was given, so local time)' if local else ''} "
         preface += f"the champion was version {number}. " if number else f"{family} had no champion."
         if number is None:
             output.finish({"family": family, "version": None}, None, preface)
