@@ -1,4 +1,8 @@
-"""Muon (Jordan and others, 2024) for convolutions, which torch's own takes only as plain matrices."""
+"""Muon for convolutions. Jordan and others, 2024: https://kellerjordan.github.io/posts/muon/
+
+PyTorch's `Muon` takes only matrices. timm's always orthogonalises in bf16, which doubles the restorer's training time
+on a processor without bf16 instructions.
+"""
 
 from collections.abc import Iterable
 

@@ -35,11 +35,9 @@ FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
 def _distribution(hyperparameter: Knob) -> BaseDistribution:
-    return (
-        CategoricalDistribution(hyperparameter.choices)
-        if hyperparameter.choices
-        else FloatDistribution(*hyperparameter.span, log=True)
-    )
+    if hyperparameter.choices:
+        return CategoricalDistribution(hyperparameter.choices)
+    return FloatDistribution(*hyperparameter.span, log=True)
 
 
 def choose(trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
@@ -73,11 +71,8 @@ class Tuner:
     def hyperparameters(self) -> list[Knob]:
         """Those that no person has set."""
         by_hand = self.params.by_hand.get(self.model.name, {})
-        return [
-            hyperparameter
-            for hyperparameter in self.model.family.recipes[self.recipe].knobs
-            if hyperparameter.key not in by_hand.get(hyperparameter.stage, {})
-        ]
+        tunable = self.model.family.recipes[self.recipe].knobs
+        return [one for one in tunable if one.key not in by_hand.get(one.stage, {})]
 
     @property
     def study_name(self) -> str:
@@ -96,14 +91,9 @@ class Tuner:
         seed = self.params.general.seed + number
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
         if number == 0 and not study.get_trials(states=[TrialState.WAITING]):
-            published = {
-                hyperparameter.name: self.params.values(self.model, hyperparameter.stage)[hyperparameter.key]
-                for hyperparameter in self.hyperparameters
-            }
+            published = {one.name: self.params.values(self.model, one.stage)[one.key] for one in self.hyperparameters}
             study.enqueue_trial(published)
-        return study.ask(
-            {hyperparameter.name: _distribution(hyperparameter) for hyperparameter in self.hyperparameters}
-        )
+        return study.ask({one.name: _distribution(one) for one in self.hyperparameters})
 
     def _job(self, study: optuna.Study, trial: optuna.Trial, label: str) -> Job[TrialResult]:
         stages = tuned_stages(self.model, self.recipe)
@@ -125,15 +115,15 @@ class Tuner:
             return
         val = in_split(current_samples(self.workspace, self.model.name), "val")
         rows = score_split(self.workspace, self.model, self._kept / outcome.model, val)
-        metrics = metrics_of(self.model.family, rows)
-        spread = resampled(
-            lambda drawn: self.model.family.metric(self.model.family.primary, drawn), rows, resamples=200
-        )
-        facts = {"published": number == 0, "rank": rank(self.model.family, metrics), "error": float(spread.std())}
-        for key, value in (facts | {"metrics": metrics}).items():
+        family = self.model.family
+        metrics = metrics_of(family, rows)
+        ranking = rank(family, metrics)
+        spread = resampled(partial(family.metric, family.primary), rows, resamples=200)
+        attributes = {"published": number == 0, "rank": ranking, "error": float(spread.std()), "metrics": metrics}
+        for key, value in attributes.items():
             trial.set_user_attr(key, value)
-        say(f"{label} ({shown}): validation {self.model.family.primary} {rank(self.model.family, metrics)[0]:.4f}")
-        study.tell(trial, rank(self.model.family, metrics)[0])
+        say(f"{label} ({shown}): validation {family.primary} {ranking[0]:.4f}")
+        study.tell(trial, ranking[0])
 
     def _run_wave(self, study: optuna.Study, numbers: range, wanted: int) -> None:
         """So many trials at once. Only this process writes to the study, and in order."""
