@@ -20,8 +20,8 @@ for family, data in (("raindrop", "raindrop"), ("insulator", "cplid"), ("tower",
     models[family] = Champion(model_named(family), version.record, ["defect"] * (family == "insulator"))
     files |= version_files(site.store, version)
 
-files, start = [PhotoFile(f"{number}.jpg", content, []) for number in range(PHOTOS)], time.perf_counter()
-results = inspect_shard(models, "fleet", files, [file.name for file in files], files, arguments.work / "fleet")
+photos, start = [PhotoFile(f"{number}.jpg", content, []) for number in range(PHOTOS)], time.perf_counter()
+results = inspect_shard(models, "fleet", photos, [photo.name for photo in photos], files, arguments.work / "fleet")
 seconds = (time.perf_counter() - start) / PHOTOS
 outcomes = {family: found.outcome for family, found in results[0].families.items()}
 save(

@@ -49,6 +49,7 @@ def typed(kind: type[Checked], values: Mapping[str, Any], where: str) -> Checked
         key = ".".join(str(part).rstrip("_") for part in fault["loc"])
         found = f", but is {fault['input']!r}" if key and fault["type"] != "missing" else ""
         message = fault["msg"].replace("Input should", "it should").removeprefix("Value error, ")
+        message = message.replace("a valid tuple", "a list, as in [a, b]")
         raise UsageError(f"{where}: {f'{key}: ' if key else ''}{message}{found}.") from error
     for key, value in values.items():
         if isinstance(value, bool) and not isinstance(getattr(checked, key), bool):

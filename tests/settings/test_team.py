@@ -13,6 +13,7 @@ SERVERS = "git: origin.git\nstorage: s3://bucket/site\nmlflow: http://127.0.0.1:
         ("database: postgresql://127.0.0.1/site?password=s3cr", "database holds a password"),
         ("database: mysql://127.0.0.1/site", "an address such as postgresql://"),
         ("databse: postgresql://127.0.0.1/site", "Did you mean 'database'?"),
+        ("database: postgresql://127.0.0.1/site\nmlflow_logins: a, b", "mlflow_logins: it should be a list"),
         ("", "database: Field required"),
     ],
 )
