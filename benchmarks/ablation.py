@@ -4,15 +4,14 @@ import numpy as np
 import torch
 from harness import options, save, train
 from sklearn.metrics import roc_auc_score
+from untrained import untrained_classifier
 
 from models.hardware import to_batch
-from models.run import Run
-from models.saving import load_weights, save_weights
+from models.saving import load_weights
 from models.tower import config, paper
 from models.tower.inference import THUMBNAIL_SIDE, square
-from models.tower.networks import Extractor, PaperNetwork, shrink
+from models.tower.networks import Extractor, shrink
 from models.tower.predictor import TowerPredictor
-from models.training import seed
 from tasks.domain.photos import decode
 
 arguments = options(__doc__).parse_args()
@@ -32,10 +31,8 @@ gan = train(paper.gan, config.Gan(), work / "gan", **packs)
 for row, excited in (("f-AnoGAN", False), ("+ SE", True)):
     encoder = train(paper.encoder, config.Encoder(squeeze_excitation=excited), work / "encoder", gan=gan, **packs)
     ablation[row] = anomaly_auc(load_weights(Extractor(excited), encoder), batch, truth)
-(work / "untrained").mkdir(exist_ok=True)
-seed(Run())
-save_weights(PaperNetwork(squeeze_excitation=True).classifier, work / "untrained")
-for row, start in (("+ classifier", work / "untrained"), ("+ transfer", stages / "transfer")):
+untrained = untrained_classifier(work / "untrained")
+for row, start in (("+ classifier", untrained), ("+ transfer", stages / "transfer")):
     model = train(paper.finetune, config.Finetune(), work / "finetune", encoder=encoder, transfer=start, **packs)
     ablation[row] = round(roc_auc_score(truth, [v.score for v in TowerPredictor.load(model).predict(crops)]), 4)
 save(arguments.results, "ablation", {"auc": ablation})

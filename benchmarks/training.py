@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import tutorial_training
 from harness import ingested, options, packed, save
+from untrained import untrained_classifier
 
 from models.run import Run
 from tasks.datasets.versions import current_samples
@@ -47,6 +48,7 @@ for recipe in arguments.recipes:
     (data, stages), model = RECIPES[recipe], model_named(recipe.split()[0])
     site = ingested(arguments, data)
     inputs, samples = packed(site, model), in_split(current_samples(site, model.name), "train")
+    inputs["transfer"] = untrained_classifier(arguments.work / "training/transfer")
     seen, our_seconds, their_seconds = 0, 0, 0
     for stage in stages:
         config = model.family.stages[stage].config()
