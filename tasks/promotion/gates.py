@@ -55,17 +55,17 @@ def slice_gates(found: Sequence[Slice], floors: Mapping[str, Mapping[str, float]
 
 
 def _unchecked(test: Sequence[Sample], trained_on: Sequence[Sample]) -> str:
-    """A sentence on the photos that lack what the leakage gate compares."""
+    """Counts the photos that lack what the leakage gate compares."""
 
     def lacking(samples: Sequence[Sample]) -> str:
         positions = sum(not sample.position for sample in samples)
         times = sum(sample.taken is None for sample in samples)
         ids = sum(not sample.asset for sample in samples)
-        return f"{positions} have no position, {times} no time and {ids} no tower id"
+        return f"{positions} lack a position, {times} a time and {ids} a tower id"
 
     return (
-        f"What it could not check: of {len(test)} test photos, {lacking(test)}; "
-        f"of {len(trained_on)} learnt photos, {lacking(trained_on)}."
+        f"Of {len(test)} test photos, {lacking(test)}. "
+        f"Of {len(trained_on)} training and validation photos, {lacking(trained_on)}."
     )
 
 

@@ -141,5 +141,5 @@ def test_the_gate_says_what_it_could_not_check():
     test = [sample("a"), sample("b", taken=0), sample("c", taken=9999, position=(40, 116))]
     gate = gates.leakage_gate(test, [sample("d", asset="t1")])
     assert gate.passed
-    assert "of 3 test photos, 2 have no position, 1 no time and 3 no tower id" in gate.reason
+    assert "Of 3 test photos, 2 lack a position, 1 a time and 3 a tower id" in gate.reason
     assert "across a cut in a line" in leakage(placed([], flown(corridor()))[0]).reason
