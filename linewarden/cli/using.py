@@ -76,11 +76,11 @@ def evaluate(family: FamilyName, path: Photos, number: VersionOption = None, as_
         show_slices(result.slices, model_named(family).family.primary)
         output.table("Left out", ["File", "Why"], ((file.path, file.reason) for file in result.quarantined[:LISTED]))
 
-    seen = (
+    caveat = (
         f"The model learnt from {result.learnt_from} of these photos, or from others of the same tower, place or time, "
         "so the figures flatter it."
     )
-    output.finish(result, show, seen if result.learnt_from else "The model learnt from none of these photos.")
+    output.finish(result, show, caveat if result.learnt_from else "The model learnt from none of these photos.")
 
 
 @app.command(rich_help_panel=PANEL)

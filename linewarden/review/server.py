@@ -82,7 +82,7 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
     @app.post("/review/{family}/{number}")
     def decide(family: str, number: int, action: Field, report: Field, reason: Field = "") -> Response:
         if action == "approve":
-            decisions.approve(workspace, family, number, reason, key, seen=report)
+            decisions.approve(workspace, family, number, reason, key, shown=report)
         elif action == "reject":
             decisions.reject(workspace, family, number, reason, key)
         else:
@@ -91,7 +91,7 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
 
     @app.post("/rollback/{family}/{champion}")
     def roll_back(family: str, champion: int, to: Field, reason: Field = "") -> Response:
-        decisions.rollback(workspace, family, reason, decisions.rollback_target(to), key, seen=champion)
+        decisions.rollback(workspace, family, reason, decisions.rollback_target(to), key, shown=champion)
         return RedirectResponse("/history", 303)
 
     return app

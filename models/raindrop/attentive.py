@@ -40,11 +40,11 @@ class AttentionNetwork(nn.Module):
         self.to_map = convolution(width, 1)
 
     def forward(self, photo: Tensor) -> list[Tensor]:
-        seen = self.from_photo(photo)
-        hidden = cell = torch.zeros_like(seen)
-        maps = [torch.full_like(seen[:, :1], 0.5)]
+        photo_features = self.from_photo(photo)
+        hidden = cell = torch.zeros_like(photo_features)
+        maps = [torch.full_like(photo_features[:, :1], 0.5)]
         for _ in range(STEPS):
-            features = self.residuals(F.relu(seen + self.from_map.to(seen.dtype) * maps[-1]))
+            features = self.residuals(F.relu(photo_features + self.from_map.to(photo_features.dtype) * maps[-1]))
             hidden, cell = self.memory(features, hidden, cell)
             maps.append(self.to_map(hidden).sigmoid())
         return [attention.float() for attention in maps[1:]]

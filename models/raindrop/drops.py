@@ -36,7 +36,7 @@ def render_drops(clean: Tensor) -> Tensor:
         v = (torch.arange(rows.start, rows.stop, device=clean.device) - y)[:, None] / half_height
         edge = ((reach - (u**2 + v**2).sqrt()) / softness).clamp(0, 1)
         mask = edge**2 * (3 - 2 * edge) * (0.6 + 0.4 * opacity)
-        seen = torch.lerp(behind[:, rows, columns], surroundings[:, rows, columns], 0.5)
-        lit = torch.lerp(seen * 0.85, seen.new_ones(()), ((v + 0.6) * (0.1 + 0.4 * shine)).clamp(0, 0.8))
+        refracted = torch.lerp(behind[:, rows, columns], surroundings[:, rows, columns], 0.5)
+        lit = torch.lerp(refracted * 0.85, refracted.new_ones(()), ((v + 0.6) * (0.1 + 0.4 * shine)).clamp(0, 0.8))
         rainy[:, rows, columns] = (1 - mask) * rainy[:, rows, columns] + mask * lit
     return rainy.clamp_(0, 1)

@@ -38,19 +38,19 @@ def proposals_of(results: Results) -> Proposals:
     proposals: Proposals = {}
     for model_name in _proposing(results):
         for photo in _assessed(results, model_name):
-            boxes = [Box(seen.label, *seen.box) for seen in photo.families[model_name].seen]
+            boxes = [Box(detection.label, *detection.box) for detection in photo.families[model_name].seen]
             proposals.setdefault(model_name, {})[photo.sha256 or ""] = boxes
     return proposals
 
 
-def _voc(photo: Inspected, seen: list[Detection], name: str) -> bytes:
+def _voc(photo: Inspected, detections: list[Detection], name: str) -> bytes:
     tag = builder.E
 
     def corners(box: list[float]) -> list[object]:
         return [tag(name, str(round(value))) for name, value in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)]
 
     size = tag.size(tag.width(str(photo.width)), tag.height(str(photo.height)), tag.depth("3"))
-    objects = [tag.object(tag.name(s.label), tag.difficult("0"), tag.bndbox(*corners(s.box))) for s in seen]
+    objects = [tag.object(tag.name(s.label), tag.difficult("0"), tag.bndbox(*corners(s.box))) for s in detections]
     filename = tag.filename("".join(filter(str.isprintable, name)))
     return etree.tostring(tag.annotation(filename, size, *objects), pretty_print=True, encoding="utf-8")
 
@@ -119,14 +119,14 @@ class LabelFolder:
                 return place
         raise UsageError(f"{place} is not the photo that was inspected. Move it away, and run the command again.")
 
-    def propose(self, place: Path, photo: Inspected, seen: list[Detection]) -> None:
+    def propose(self, place: Path, photo: Inspected, detections: list[Detection]) -> None:
         """Write the label file of the photo at `place`, unless it has one."""
         namesakes = self._namesakes(place)
         if len(namesakes) > 1:
             self._make_room(namesakes)
         own = place.with_name(f"{place.name}.xml")
         label_file = own if len(namesakes) > 1 or own.exists() else place.with_suffix(".xml")
-        content = _voc(photo, seen, place.name)
+        content = _voc(photo, detections, place.name)
         if _is_free_for(label_file, content):
             write_whole(label_file, content)
 

@@ -87,9 +87,9 @@ def _unseen(names: Iterable[str], path: str, stamp: str, why: str) -> Inspected:
 
 
 def _draw(result: Inspected, original: Photo, assessed: Photo, out: Path) -> None:
-    seen = [thing for found in result.families.values() for thing in found.seen]
+    detections = [detection for found in result.families.values() for detection in found.seen]
     layers = [
-        (colour, [Box(f"{s.label} {s.score:.2f}", *s.box) for s in seen if s.fault == fault])
+        (colour, [Box(f"{s.label} {s.score:.2f}", *s.box) for s in detections if s.fault == fault])
         for colour, fault in ((drawing.TRUE, False), (drawing.FOUND, True))
     ]
     pictures = {"marked": drawing.preview(assessed.image, *layers)}

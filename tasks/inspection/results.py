@@ -38,12 +38,12 @@ class Inspected(BaseModel):
 
     @property
     def faults(self) -> list[tuple[str, Detection]]:
-        return [(model_name, seen) for model_name, found in self.families.items() for seen in found.seen if seen.fault]
+        return [(model_name, one) for model_name, found in self.families.items() for one in found.seen if one.fault]
 
     @property
     def severity(self) -> float:
         """The surest fault's score. Drops are no fault of the line."""
-        return max((seen.score for _, seen in self.faults), default=0.0)
+        return max((one.score for _, one in self.faults), default=0.0)
 
     @property
     def outcome(self) -> Outcome:

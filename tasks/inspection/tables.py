@@ -29,7 +29,7 @@ def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
 def _rows(results: Results) -> Iterator[list[object]]:
     for photo in results():
         for model_name, found in photo.families.items():
-            faults = [[seen.label, round(seen.score, 4), *seen.box] for seen in found.seen if seen.fault]
+            faults = [[one.label, round(one.score, 4), *one.box] for one in found.seen if one.fault]
             position = photo.position or ("", "")
             origin = [found.on_cleaned_photo, *position, photo.sha256, found.version, found.model_sha256]
             yield from (

@@ -103,16 +103,16 @@ def _record(
 
 
 def approve(
-    workspace: Workspace, model_name: str, number: int, reason: str, key: Path | None = None, seen: str | None = None
+    workspace: Workspace, model_name: str, number: int, reason: str, key: Path | None = None, shown: str | None = None
 ) -> Entry[Decision]:
     """Record an approval, which promotes the challenger once the policy has enough, or raise Refused.
 
-    `seen` is the hash of the gate report that the reviewer had before them, where that is known.
+    `shown` is the hash of the gate report that the reviewer had before them, where that is known.
     """
 
     def decide(history: History) -> Decision:
         decision = approval(workspace, history, model_name, number, reason.strip())
-        if seen is not None and seen != decision.gate_report:
+        if shown is not None and shown != decision.gate_report:
             raise Refused(f"{model_name} {number} was gated again after you opened it. Read the new report first.")
         if decision.self_approved:
             # An auditor must see the policy that allowed it, and who set that.
@@ -149,16 +149,16 @@ def rollback(
     reason: str,
     to: int | None = PREVIOUS,
     key: Path | None = None,
-    seen: int | None = None,
+    shown: int | None = None,
 ) -> Entry[Decision]:
-    """Take the champion down, for the previous one, an earlier one or none. `seen` is the champion that was meant."""
+    """Take the champion down, for the previous one, an earlier one or none. `shown` is the champion that was meant."""
 
     def decide(history: History) -> Decision:
         model_history = history[model_name]
         if model_history.champion is None and to in (PREVIOUS, None):
             raise Refused(f"{model_name} has no champion to roll back.")
-        if seen is not None and seen != model_history.champion:
-            raise Refused(f"The champion of {model_name} is no longer version {seen}. Look again before rolling back.")
+        if shown is not None and shown != model_history.champion:
+            raise Refused(f"The champion of {model_name} is no longer version {shown}. Look again before rolling back.")
         if to == PREVIOUS and not model_history.former:
             raise Refused(f"{model_name} has no earlier champion. `--to none` leaves it without one.")
         target = model_history.former[-1] if to == PREVIOUS else to

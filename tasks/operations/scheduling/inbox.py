@@ -94,8 +94,8 @@ def ready_deliveries(workspace: Workspace, quiet: float) -> dict[str, str]:
     Those are the new, the changed, and those that could not be read the last time. An inbox or a model's folder that
     cannot be listed, such as a link to a share that is gone, raises `OSError`: it is not an empty one.
     """
-    seen = Memory.of(workspace).deliveries
-    settled = {name: last.fingerprint for name, last in seen.items() if last.outcome != UNREADABLE}
+    remembered = Memory.of(workspace).deliveries
+    settled = {name: last.fingerprint for name, last in remembered.items() if last.outcome != UNREADABLE}
     prints = {name: _fingerprint(path, quiet) for name, path in _deliveries(workspace).items()}
     return {name: now for name, now in prints.items() if now and settled.get(name) != now}
 
