@@ -64,7 +64,7 @@ def export(
     history = History.of(workspace)[family]
     report = lineage_page(lineage(workspace, history, history.version(number)))
     entry = export_bundle(workspace, family, number, out, report, photos=photos, positions=positions)
-    head = f"{entry.number} {entry.hash}"
+    head = entry.head
     output.finish(
         {"bundle": out, "ledger_head": head},
         lambda: output.show(f"Ledger head: {head}"),

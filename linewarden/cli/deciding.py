@@ -36,7 +36,7 @@ PublicKey = Annotated[Path, typer.Argument(metavar="KEY.pub")]
 
 
 def _finish(entry: "Entry[Any]", outcome: str, uses: "Sequence[Usage] | None" = None) -> None:
-    head = f"{entry.number} {entry.hash}"
+    head = entry.head
     value = {"family": entry.family or None, "actor": entry.actor, "signed": bool(entry.signature), "ledger_head": head}
 
     def show() -> None:

@@ -35,7 +35,7 @@ def _plotted(done: Inspection) -> tuple[list[Place], float]:
 
 
 def save_inspection_page(done: Inspection) -> None:
-    (places, metres) = _plotted(done)
+    places, metres = _plotted(done)
     outcomes = [photo.outcome for photo in done.results()]
     page = render(
         "inspection",

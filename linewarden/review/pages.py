@@ -48,8 +48,8 @@ def _span(curves: Sequence[Curve | None], axis: str) -> tuple[float, float]:
 
 def _points(curve: Curve, x_span: tuple[float, float], y_span: tuple[float, float]) -> str:
     """On a square of side 100, with y downward."""
-    (left, right) = x_span
-    (bottom, top) = y_span
+    left, right = x_span
+    bottom, top = y_span
     points = list(zip(curve.x, curve.y, strict=True))
     thinned = points[:: max(len(points) // MOST_POINTS, 1)] + points[-1:]
     return " ".join(

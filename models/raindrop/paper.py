@@ -52,8 +52,8 @@ def discriminator_loss(judge: Discriminator, clean: Tensor, cleaned: Tensor, las
     """-log D(R) - log(1 - D(O)) + γ·(MSE(D_map(O), A_N) + MSE(D_map(R), 0))"""
     with mixed_precision():
         logits, maps = judge(torch.cat([clean, cleaned]))
-    (of_clean, of_cleaned) = logits.chunk(2)
-    (map_clean, map_cleaned) = maps.chunk(2)
+    of_clean, of_cleaned = logits.chunk(2)
+    map_clean, map_cleaned = maps.chunk(2)
     verdicts = -F.logsigmoid(of_clean).mean() - F.logsigmoid(-of_cleaned).mean()
     return verdicts + gamma * (F.mse_loss(map_cleaned, last_map) + map_clean.square().mean())
 

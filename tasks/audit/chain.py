@@ -83,5 +83,5 @@ def replay(entries: Entries, head: str | None) -> tuple[History, Audit]:
     history = _fold(entries, faults, notes)
     if not history.keys:
         notes.append("No key is enrolled, so the names in the ledger are self-asserted.")
-    last = f"{entries[-1].number} {entries[-1].hash}" if entries else None
+    last = entries[-1].head if entries else None
     return history, Audit(head=last, checked={"ledger entries": len(entries)}, faults=faults, notes=notes)

@@ -11,13 +11,9 @@ from tasks.ledger.records import Decision
 from tasks.versioning.git import Git
 
 
-def _head(entry: Entry[Decision]) -> str:
-    return f"{entry.number} {entry.hash}"
-
-
 def _head_faults(heads: dict[str, str], history: History) -> Iterator[str]:
     """Every head that was ever committed must be in the chain, so that winding the file back hides nothing."""
-    known = {f"{entry.number} {entry.hash}" for entry in history.entries}
+    known = {entry.head for entry in history.entries}
     for head in sorted(heads.keys() - known):
         number = head.partition(" ")[0]
         yield f"Git's history of {HEAD} names entry {number}, which the ledger lacks or holds in another form."
@@ -47,7 +43,7 @@ def _check_self_approval(workspace: Workspace, entry: Entry[Decision], heads: di
     if commit and not (git.has(commit) and git.is_on_a_branch(commit)):
         audit.faults.append(f"{name}, under a policy that was taken out of git's history (commit {commit}).")
         return
-    policies = [git.show(commit, GATES)] if commit else _policies_around(workspace, heads.get(_head(entry), "HEAD"))
+    policies = [git.show(commit, GATES)] if commit else _policies_around(workspace, heads.get(entry.head, "HEAD"))
     if not any(map(_allows_self_approval, policies)):
         audit.faults.append(f"{name}, which the committed {GATES} forbade.")
     elif not _allows_self_approval(read_text(workspace.root / GATES)):

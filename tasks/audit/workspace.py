@@ -17,7 +17,6 @@ from tasks.domain.samples import files_of
 from tasks.formats.manifest import MANIFEST
 from tasks.ledger.chain import Ledger
 from tasks.ledger.history import History, ModelHistory
-from tasks.ledger.records import DataChange
 from tasks.registry.mirror import mirror_faults
 from tasks.versioning import cache, repository
 from tasks.versioning.git import Git
@@ -85,8 +84,7 @@ def _photo_faults(workspace: Workspace, history: ModelHistory, version: str) -> 
 
 
 def _check_files(workspace: Workspace, history: History, audit: Audit) -> None:
-    changes = history.recorded(DataChange)
-    version = changes[-1].record.data_version if changes else ""
+    version = history.data_version
     is_changing = (workspace.state / JOURNAL).exists()
     if version and not workspace.backend.is_shared and not is_changing and not repository.points_at(workspace, version):
         audit.faults.append(f"{POINTER} does not name the ledger's data version. The next ingest or retrain mends it.")

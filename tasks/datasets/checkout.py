@@ -80,10 +80,9 @@ def check_out(workspace: Workspace) -> list[Path]:
     Files that were put there by hand stay.
     """
     history = History.of(workspace)
-    changes = history.recorded(DataChange)
-    if not changes:
+    version = history.data_version
+    if not version:
         return []
-    version = changes[-1].record.data_version
     lost = []
     for model_history in history.models.values():
         if model_history.data and not is_checked_out(workspace, model_history.name, model_history.data[-1].record):

@@ -30,7 +30,7 @@ def drift(family: Family, batch: Sequence[Sample], trained_on: Sequence[Sample])
     found = []
     for name, measure in MEASURES.items():
         median = np.median(list(map(measure, batch)))
-        (low, high) = np.quantile(list(map(measure, trained_on)), USUAL)
+        low, high = np.quantile(list(map(measure, trained_on)), USUAL)
         if not low <= median <= high:
             found.append(f"{name} is typically {median:.4g}; the champion learnt mostly from {low:.4g} to {high:.4g}.")
     cameras = sorted({sample.camera for sample in batch} - {sample.camera for sample in trained_on} - {""})

@@ -70,7 +70,7 @@ def settle(workspace: Workspace) -> None:
         return
     journal = json.loads(journal_file.read_bytes())
     model_name = journal["family"]
-    folder = workspace.data(journal["family"])
+    folder = workspace.data(model_name)
     data = History.of(workspace)[model_name].data[: journal["versions"] + 1]
     # In a team, the entry that came next may be a teammate's.
     if len(data) > journal["versions"] and journal["manifest"] == data[-1].record.manifest:
@@ -104,8 +104,7 @@ def _batches_to_version(
 
     DVC takes such a folder as it finds it, so any file that is missing from it is put back first.
     """
-    changes = history.recorded(DataChange)
-    listed = cache.listing(workspace, changes[-1].record.data_version) if changes else {}
+    listed = cache.listing(workspace, history.data_version)
     unlisted = [name for name in photos if f"{model_name}/{name}" not in listed]
     batches = {posixpath.dirname(name) for name in (*touched, *unlisted)}
     archives = [
@@ -118,8 +117,7 @@ def _batches_to_version(
 
 def _add_version(workspace: Workspace, history: History, changed: Sequence[Path], added: Collection[str]) -> str:
     """The new version is the ledger's last one with these changes. `data.dvc` may have been wound back by git."""
-    changes = history.recorded(DataChange)
-    earlier = changes[-1].record.data_version if changes else ""
+    earlier = history.data_version
     if earlier:
         repository.point_at(workspace, earlier)
     version = repository.add_data(workspace, changed if earlier else [])
@@ -145,7 +143,7 @@ def publish(
     folder = workspace.data(model_name)
     pointer = workspace.root / POINTER
     ledger = Ledger(workspace)
-    history = History(ledger.entries())
+    history = History.of(workspace)
     manifest = encode_manifest(after)
     positions = encode_positions(after)
     photos = files_of(after)

@@ -11,8 +11,6 @@ PRESETS = ("smoke", "demo", "cpu", "full")
 class NoSettings:
     """The config of a stage that has no settings."""
 
-    pass
-
 
 @dataclass(frozen=True)
 class Stage:

@@ -78,8 +78,8 @@ def _place_all(annotations: Annotations, photo: Photo) -> tuple[dict[int, Box], 
         box = _scaled(box, width / drawn_width, height / drawn_height)
         if box.x0 > box.x1 or box.y0 > box.y1:
             repairs.append("swapped corners were put in order")
-        (x0, x1) = sorted((box.x0, box.x1))
-        (y0, y1) = sorted((box.y0, box.y1))
+        x0, x1 = sorted((box.x0, box.x1))
+        y0, y1 = sorted((box.y0, box.y1))
         if x1 - x0 < LEAST_SIDE or y1 - y0 < LEAST_SIDE:
             repairs.append("a box with no area, a stray click, was dropped")
             continue

@@ -41,13 +41,14 @@ class Line:
     slices: tuple[tuple[str, str], ...] = ()
 
 
-def _role(heading: str) -> str | None:
+def role_of(heading: str) -> str | None:
+    """Return what a column with this heading holds, or None if it is a slice or a note."""
     return ROLES.get(re.sub(r"[\W_]", "", fold(heading)))
 
 
 def _header(rows: Table) -> int | None:
     """Titles and empty rows may stand above it."""
-    headers = (i for i, row in enumerate(rows[:HEADER_ROWS]) if "file" in map(_role, row) and sum(map(bool, row)) > 1)
+    headers = (i for i, row in enumerate(rows[:HEADER_ROWS]) if "file" in map(role_of, row) and sum(map(bool, row)) > 1)
     return next(headers, None)
 
 
@@ -80,9 +81,13 @@ def _excel_tables(path: Path) -> list[Table]:
         raise DocumentError(f"it cannot be read as an .xlsx workbook ({error})") from error
 
 
+def _tables(path: Path) -> list[Table]:
+    return _excel_tables(path) if path.suffix.lower() in (".xlsx", ".xls") else list(_csv_tables(path))
+
+
 def _lines(rows: Table, start: int) -> Iterator[tuple[str, Line]]:
     headings = [fold(heading) for heading in rows[start]]
-    roles = [_role(heading) for heading in headings]
+    roles = [role_of(heading) for heading in headings]
     for role in ("file", "label", "asset", "split"):
         twice = [h for h, r in zip(headings, roles, strict=True) if r == role]
         if len(twice) > 1:
@@ -94,7 +99,7 @@ def _lines(rows: Table, start: int) -> Iterator[tuple[str, Line]]:
         cells = {role: cell.strip() for role, cell in zip(roles, row, strict=False)}
         if any(cell.strip() for cell in row[len(headings) :]):
             raise DocumentError(f"row {number} has more cells than the header; is a comma or a quote misplaced?")
-        if cells["file"] and _role(cells["file"]) != "file":
+        if cells["file"] and role_of(cells["file"]) != "file":
             slices = tuple(sorted((headings[i], fold(row[i])) for i in sliced if fold(row[i])))
             label, asset, split = (fold(cells.get(role, "")) for role in ("label", "asset", "split"))
             # Spreadsheets turn the id 007 into 7, and 7 into 7.0.
@@ -107,7 +112,7 @@ def read_sheet(path: Path) -> list[tuple[str, Line]] | None:
 
     A damaged or ambiguous sheet raises DocumentError.
     """
-    tables = _excel_tables(path) if path.suffix.lower() in (".xlsx", ".xls") else list(_csv_tables(path))
+    tables = _tables(path)
     headed = [(table, start) for table, start in zip(tables, map(_header, tables), strict=True) if start is not None]
     return [line for table, start in headed for line in _lines(table, start)] if headed else None
 
@@ -115,9 +120,9 @@ def read_sheet(path: Path) -> list[tuple[str, Line]] | None:
 def located_files(path: Path) -> list[str]:
     """Return the photos that a sheet names in a table with a column of positions."""
     files = []
-    for table in _excel_tables(path) if path.suffix.lower() == ".xlsx" else _csv_tables(path):
+    for table in _tables(path):
         start = _header(table)
-        roles = [] if start is None else list(map(_role, table[start]))
+        roles = [] if start is None else list(map(role_of, table[start]))
         if "position" in roles:
             files += [row[roles.index("file")] for row in table if len(row) > roles.index("file")]
     return files

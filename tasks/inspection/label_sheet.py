@@ -8,9 +8,8 @@ from pathlib import Path
 
 from tasks.core.documents import MOST_COLLECTION_BYTES, SPREADSHEET, DocumentError, read_text
 from tasks.core.errors import UsageError
-from tasks.core.names import fold
 from tasks.core.store import write_whole
-from tasks.formats.sheets import DELIMITERS, ROLES
+from tasks.formats.sheets import DELIMITERS, role_of
 from tasks.inspection.tables import csv_text
 
 HEADINGS = ["file", "certainty", "confirmed"]
@@ -22,7 +21,7 @@ def _parse(text: str) -> tuple[str, list[str | None], Table]:
     for delimiter in DELIMITERS:
         rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter))
         for number, row in enumerate(rows):
-            roles = [ROLES.get("".join(filter(str.isalnum, fold(cell)))) for cell in row]
+            roles = list(map(role_of, row))
             if "file" in roles and len(row) > 1:
                 return delimiter, roles, rows[number + 1 :]
     raise DocumentError("it has no header row with a column named `file`")

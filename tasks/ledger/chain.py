@@ -53,6 +53,11 @@ class Entry(Generic[RecordType]):
     def computed_hash(self) -> str:
         return value_digest(asdict(self) | {"hash": None})
 
+    @property
+    def head(self) -> str:
+        """`NUMBER HASH`, by which git, backups and auditors name the chain up to this entry."""
+        return f"{self.number} {self.hash}"
+
     def signed_message(self, first: "Entry[Record]") -> bytes:
         """The workspace, the whole entry, and through `previous` all that came before it."""
         return canonical(asdict(self) | {"hash": None, "signature": None, "workspace": first.hash})
@@ -198,7 +203,7 @@ class Ledger:
             with self._workspace.lock("git"):
                 entries = self.entries()
                 if entries:
-                    write_whole(self._workspace.root / HEAD, f"{entries[-1].number} {entries[-1].hash}\n".encode())
+                    write_whole(self._workspace.root / HEAD, f"{entries[-1].head}\n".encode())
                 self._workspace.commit([HEAD, *paths], message)
         except (LinewardenError, OSError) as error:
             warn(f"The ledger has it, but git lacks it until the next command that writes. {error}")

@@ -181,6 +181,12 @@ class History:
     def __getitem__(self, model_name: str) -> ModelHistory:
         return self.models.get(model_name) or ModelHistory(model_name)
 
+    @property
+    def data_version(self) -> str:
+        """DVC's version of `data/` after the latest change to any model's data, or empty if there was none."""
+        changes = self.recorded(DataChange)
+        return changes[-1].record.data_version if changes else ""
+
     def recorded(self, kind: type[RecordType]) -> list[Entry[RecordType]]:
         """Return all entries of one kind, oldest first."""
         return [cast(Entry[RecordType], entry) for entry in self.entries if entry.kind == kind.kind]

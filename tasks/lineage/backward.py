@@ -36,13 +36,9 @@ class DataEvent(Act):
 class GateEvent(Act, GateReport):
     """A gate report, with who made it and when."""
 
-    pass
-
 
 class DecisionEvent(Act, Decision):
     """A decision, with who made it and when."""
-
-    pass
 
 
 class Usage(Act):

@@ -149,7 +149,7 @@ def backup(workspace: Workspace, target: Path) -> str:
         )
         history = History.of(copy)
         lost = _add_uncached_photos(workspace, copy, history)
-        head = f"{history.entries[-1].number} {history.entries[-1].hash}" if history.entries else "none"
+        head = history.entries[-1].head if history.entries else "none"
         stamp = {
             "format": FORMAT,
             "ledger_head": head,

@@ -20,7 +20,7 @@ def retire(workspace: Workspace, place: str) -> None:
 
 
 def _heads(workspace: Workspace) -> list[str]:
-    return [f"{entry.number} {entry.hash}" for entry in Ledger(workspace).unchecked()] or ["none"]
+    return [entry.head for entry in Ledger(workspace).unchecked()] or ["none"]
 
 
 def _original(stamp: Mapping[str, Any]) -> Workspace | None:

@@ -117,7 +117,7 @@ def approve(
         if decision.self_approved:
             # An auditor must see the policy that allowed it, and who set that.
             workspace.commit([GATES], "Change the gate policy")
-            return decision.model_copy(update={"commit": Git(workspace.root).pin(Git(workspace.root).head())})
+            return decision.model_copy(update={"commit": Git(workspace.root).pin_head()})
         return decision
 
     # Only an approval depends on the policy. A rollback must not wait for a git server.

@@ -75,7 +75,7 @@ def _report(
         whole = load_policy(workspace.root)
         policy = whole.of(model.name)
         workspace.commit([GATES], "Change the gate policy")
-        commit = Git(workspace.root).pin(Git(workspace.root).head())
+        commit = Git(workspace.root).pin_head()
         since = history.version(None).approved_report.commit if history.champion else None
         authors = changers(workspace, GATES, model.name, since)
     folder = workspace.store.model(registered.model_sha256)

@@ -145,7 +145,7 @@ def register(
         kinds=tuple(sorted(kind for kind, count in kinds.items() if count >= LEAST_KIND_SHARE * len(training))),
         photo_side=round(median(max(sample.width, sample.height) for sample in training)),
         data_entry=data.number,
-        data_version=history_now.recorded(DataChange)[-1].record.data_version,
+        data_version=history_now.data_version,
         commit=commit,
         uncommitted=tuple(uncommitted),
         authors=tuple(sorted({workspace.actor} | changers(workspace, PARAMS, model.name, since))),

@@ -101,18 +101,20 @@ def forget(workspace: Workspace, hashes: set[str]) -> None:
     _drop(workspace, hashes)
 
 
+def _with_files(workspace: Workspace, hashes: Iterable[str]) -> set[str]:
+    """These hashes, and those of the files in each that is a folder."""
+    return {part for md5 in hashes for part in (md5, *listing(workspace, md5).values())}
+
+
 def drop_old_outputs(workspace: Workspace, keep: Iterable[str]) -> int:
     """Remove from the cache all stage outputs but the current ones and those in `keep`. Returns the bytes freed."""
-
-    def with_files(hashes: Iterable[str]) -> set[str]:
-        return {part for md5 in hashes for part in (md5, *listing(workspace, md5).values())}
-
     current = [md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values()]
-    return _drop(workspace, with_files(md5 for _, md5 in _stage_outputs(workspace)) - with_files([*current, *keep]))
+    outputs = _with_files(workspace, (md5 for _, md5 in _stage_outputs(workspace)))
+    return _drop(workspace, outputs - _with_files(workspace, [*current, *keep]))
 
 
 def send_stages(workspace: Workspace) -> None:
     """Push the trained stages, so that no other clone trains them again. Packs are large and quickly made, and stay."""
     made = {md5 for stage in recorded(workspace).values() for md5 in stage["outs"].values() if md5.endswith(".dir")}
-    hashes = {part for md5 in made for part in (md5, *listing(workspace, md5).values())}
+    hashes = _with_files(workspace, made)
     push_stages(workspace, [md5 for md5 in hashes if cached_path(workspace, md5).exists()])

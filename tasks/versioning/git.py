@@ -152,8 +152,9 @@ class Git:
     def tag(self, name: str, commit: str) -> None:
         self._run("update-ref", f"refs/tags/{name}", commit)
 
-    def pin(self, commit: str) -> str:
-        """Keep a commit whatever becomes of its branch, and return it."""
+    def pin_head(self) -> str:
+        """Keep the checked-out commit whatever becomes of its branch, and return it."""
+        commit = self.head()
         self._run("update-ref", f"{PINNED}/{commit}", commit)
         return commit
 

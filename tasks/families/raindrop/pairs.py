@@ -109,8 +109,8 @@ def read_pairs(delivery: Delivery) -> list[Reading]:
     wanted = {key for side, key in placed.values() if side == "rainy"}
 
     def read(name: str) -> Reading:
-        (side, key) = placed[name]
-        (reading, photo) = delivery.examine(name, at_least=None)
+        side, key = placed[name]
+        reading, photo = delivery.examine(name, at_least=None)
         if not photo:
             return reading
         if side is None:

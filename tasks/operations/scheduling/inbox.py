@@ -11,7 +11,7 @@ from tasks.core.store import value_digest, write_whole
 from tasks.core.workspace import Workspace
 from tasks.datasets.ingest import ingest
 from tasks.datasets.report import DeliveryReport
-from tasks.intake.delivery import ReadError
+from tasks.intake.delivery import ReadError, utf8_name
 from tasks.ledger.history import History
 from tasks.ledger.records import Scheduling
 from tasks.operations.scheduling.schedule import Notice
@@ -85,7 +85,7 @@ def _deliveries(workspace: Workspace) -> dict[str, Path]:
         # An inbox that is a disk of its own has a lost+found, which only root can read.
         if folder.name != "lost+found":
             folders += _subfolders(folder)
-    return {os.fsencode(path.relative_to(inbox)).decode(errors="backslashreplace"): path for path in folders}
+    return {utf8_name(path.relative_to(inbox).as_posix()): path for path in folders}
 
 
 def ready_deliveries(workspace: Workspace, quiet: float) -> dict[str, str]:

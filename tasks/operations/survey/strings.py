@@ -37,8 +37,8 @@ def _string(draw: ImageDraw.ImageDraw, start: np.ndarray, degrees: float, length
 
 
 def _around(points: np.ndarray, margin: float) -> Corners:
-    (x0, y0) = points.min(0) - margin
-    (x1, y1) = points.max(0) + margin
+    x0, y0 = points.min(0) - margin
+    x1, y1 = points.max(0) + margin
     return max(x0, 0), max(y0, 0), min(x1, SIZE[0]), min(y1, SIZE[1])
 
 
