@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+from pydantic import ValidationError
+
 from tasks.audit.chain import Audit
 from tasks.core.documents import DocumentError, parse_yaml, read_text
 from tasks.core.workspace import GATES, HEAD, Workspace
 from tasks.ledger.chain import Entry
 from tasks.ledger.history import History
 from tasks.ledger.records import Decision
+from tasks.settings.policy import Approval
 from tasks.versioning.git import Git
 
 
@@ -22,11 +25,13 @@ def _head_faults(heads: dict[str, str], history: History) -> Iterator[str]:
 
 
 def _allows_self_approval(policy: str) -> bool:
+    """By the rule that `approve` reads it with. A policy that cannot be read allows nothing."""
     try:
         content = parse_yaml(policy)
-    except DocumentError:
+        value = content.get("self_approval", False) if isinstance(content, dict) else False
+        return Approval(self_approval=value).self_approval
+    except (DocumentError, ValidationError):
         return False
-    return isinstance(content, dict) and str(content.get("self_approval")).casefold() in ("true", "yes", "on", "1")
 
 
 def _policies_around(workspace: Workspace, commit: str) -> list[str]:

@@ -24,6 +24,8 @@ Bound = Annotated[float, BeforeValidator(_no_truth_value)]
 
 
 class Approval(Section):
+    """The settings of `gates.yaml` on who may approve, and how many must."""
+
     self_approval: bool = False
     approvals: Annotated[int, Field(ge=1)] = 1
 

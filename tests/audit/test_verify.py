@@ -146,6 +146,12 @@ def test_a_self_approval_shows_the_policy_that_allowed_it(trained):
     assert "taken out of git's history" in trained.run("audit", "verify").value["faults"][0]
 
 
+def test_the_audit_reads_a_yes_as_the_approval_did(trained):
+    trained.edit("gates.yaml", "self_approval: false", "self_approval: y")
+    trained.approve(1, actor=ENGINEER)
+    assert trained("audit", "verify")["faults"] == []
+
+
 def test_a_self_approval_that_was_never_committed_is_a_fault_once_taken_back(release, trained):
     trained.edit("gates.yaml", "self_approval: false", "self_approval: true")
     release.run(trained, ("approve", "tiny", 1, "--reason", "mine"))
