@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format of model that this code reads. One with a familiarity check has format 2."""
 WEIGHTS = "weights.safetensors"
 CARD = "model.json"
 CURVES = "curves.json"

@@ -11,8 +11,11 @@ FORMAT = 1
 ALIGNMENT = 8
 
 
-def write_pack(path: Path, samples: Iterable[Arrays], classes: Sequence[str] = ()) -> None:
-    """Write the arrays' bytes, then a JSON index, then the index's offset."""
+def write_pack(path: Path, samples: Iterable[Arrays], classes: Sequence[str] = (), sensor: str = "") -> None:
+    """Write the arrays' bytes, then a JSON index, then the index's offset.
+
+    `sensor` is `visible` or `infrared` if the cameras' tags say so of the photos.
+    """
     index = []
     with path.open("wb") as file:
         for sample in samples:
@@ -23,7 +26,8 @@ def write_pack(path: Path, samples: Iterable[Arrays], classes: Sequence[str] = (
                 file.write(array.tobytes())
             index.append(entry)
         offset = file.tell()
-        file.write(json.dumps({"format": FORMAT, "classes": list(classes), "samples": index}).encode())
+        header = {"format": FORMAT, "classes": list(classes), "sensor": sensor, "samples": index}
+        file.write(json.dumps(header).encode())
         file.write(offset.to_bytes(8, "little"))
 
 
@@ -33,6 +37,7 @@ class Pack:
         offset = int.from_bytes(self._bytes[-8:].tobytes(), "little")
         header = json.loads(self._bytes[offset:-8].tobytes())
         self.classes: tuple[str, ...] = tuple(header["classes"])
+        self.sensor: str = header.get("sensor", "")
         self._index = header["samples"]
 
     def __len__(self) -> int:

@@ -13,7 +13,10 @@ from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 from torch import Tensor, nn
 
+from . import glance
+from .familiarity import Familiarity, FamiliaritySpec
 from .folders import CARD, FORMAT, WEIGHTS, ModelError, read_card
+from .frozen import FrozenTransformer
 from .hardware import Network, device, from_bytes, place
 
 Answer = TypeVar("Answer")
@@ -24,6 +27,9 @@ PROBE_TOLERANCE = 1e-2
 
 def save_weights(network: nn.Module, folder: Path, extra: Mapping[str, Tensor] | None = None) -> None:
     tensors = {**network.state_dict(), **(extra or {})}
+    for name, part in network.named_modules():
+        if isinstance(part, FrozenTransformer):
+            tensors |= {key: tensor.half() for key, tensor in part.state_dict(prefix=f"{name}.").items()}
     (folder / WEIGHTS).write_bytes(serialise({name: t.cpu().contiguous() for name, t in tensors.items()}))
 
 
@@ -40,6 +46,15 @@ class Predictor(nn.Module, ABC, Generic[Answer]):
     """A function of (run, spec, pictures) that does all the work round the network, without torch."""
     spec: Any
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.familiarity: Familiarity | None = None
+        """It says which pictures are unlike the training photos."""
+
+    def further_networks(self) -> dict[str, Any]:
+        """Return the networks beside the main one, by name. Each takes bytes as this one does, and has a `probe`."""
+        return {glance.NETWORK: self.familiarity} if self.familiarity else {}
+
     @abstractmethod
     def probe(self, batch: Tensor) -> Tensor:
         """Raw outputs for a batch in [0, 1], through as much of the network as gives smooth numbers."""
@@ -52,34 +67,45 @@ class Predictor(nn.Module, ABC, Generic[Answer]):
         return self.outputs(from_bytes(pictures))
 
     @torch.no_grad()
-    def run(self, pictures: np.ndarray) -> list[np.ndarray]:
-        return [output.cpu().numpy() for output in self(torch.tensor(pictures, device=device()))]
+    def run(self, pictures: np.ndarray, network: str = "") -> list[np.ndarray]:
+        """Return the outputs of the main network, or of one of the `further_networks`."""
+        module = self.further_networks()[network] if network else self
+        return [output.cpu().numpy() for output in module(torch.tensor(pictures, device=device()))]
 
     def predict(self, pictures: Sequence[np.ndarray]) -> list[Answer]:
         """An answer for each H x W x 3 picture of bytes, whatever its size."""
         return type(self).answer(self.run, self.spec, pictures)
 
+    @torch.no_grad()
+    def _probe_outputs(self, sample: Tensor) -> dict[str, Tensor]:
+        networks = {"output": self, **self.further_networks()}
+        return {f"probe.{name}": network.probe(sample.to(device())).cpu() for name, network in networks.items()}
+
     def save(self, folder: Path, pretrained: Mapping[str, str] | None = None) -> None:
         """`pretrained` names the weights that training started from or leant on, with their digests."""
         sample = torch.rand(1, 3, PROBE_SIDE, PROBE_SIDE, generator=torch.Generator().manual_seed(0))
-        with torch.no_grad():
-            save_weights(self, folder, {"probe.input": sample, "probe.output": self.eval().probe(sample.to(device()))})
-        card = {"format": FORMAT, "spec": asdict(self.spec), "pretrained": dict(pretrained or {})}
+        save_weights(self, folder, {"probe.input": sample, **self.eval()._probe_outputs(sample)})
+        card: dict[str, Any] = {"format": 1, "spec": asdict(self.spec), "pretrained": dict(pretrained or {})}
+        if self.familiarity:
+            card |= {"format": FORMAT, "familiarity": asdict(self.familiarity.spec)}
+            card["pretrained"] |= self.familiarity.provenance()
         (folder / CARD).write_text(json.dumps(card, indent=2, ensure_ascii=False), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        card = read_card(folder)
         tensors = load_file(folder / WEIGHTS)
-        sample = tensors.pop("probe.input")
-        expected = tensors.pop("probe.output")
-        model = cls(cls.Spec(**read_card(folder)["spec"]))
+        probes = {name: tensors.pop(name) for name in list(tensors) if name.startswith("probe.")}
+        model = cls(cls.Spec(**card["spec"]))  # type: ignore[call-arg]
+        if "familiarity" in card:
+            model.familiarity = Familiarity(FamiliaritySpec(**card["familiarity"]))
         model.load_state_dict(tensors)
         place(model).eval()
-        with torch.no_grad():
-            error = (model.probe(sample.to(device())).cpu() - expected).abs().max()
-        if not error <= PROBE_TOLERANCE * max(expected.abs().max().item(), 1.0):
-            raise ModelError(
-                f"{folder} no longer gives the answer that it was saved with (off by {error:.3g}). "
-                "Install the library versions that its lineage names, or retrain."
-            )
+        for name, output in model._probe_outputs(probes["probe.input"]).items():
+            error = (output - probes[name]).abs().max()
+            if not error <= PROBE_TOLERANCE * max(probes[name].abs().max().item(), 1.0):
+                raise ModelError(
+                    f"{folder} no longer gives the answer that it was saved with (off by {error:.3g}). "
+                    "Install the library versions that its lineage names, or retrain."
+                )
         return model

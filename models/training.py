@@ -3,7 +3,8 @@
 import json
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -108,4 +109,14 @@ def fit(
         run.progress(index + 1, steps)
     state.eval()
     seed(run, steps)
+    (out / CURVES).write_text(json.dumps(curves))
+
+
+@contextmanager
+def joined_curves(out: Path, after: int) -> Iterator[None]:
+    """Let the curves of a `fit` inside the block go on from those in `out`, which took so many steps."""
+    curves = json.loads((out / CURVES).read_bytes())
+    yield
+    for name, points in json.loads((out / CURVES).read_bytes()).items():
+        curves[name] = curves.get(name, []) + [(after + step, value) for step, value in points]
     (out / CURVES).write_text(json.dumps(curves))

@@ -19,6 +19,7 @@ GREY = 0.45
 LOG_ZOOM = (-0.35, 0.25)
 WIDE_LOG_ZOOM = (-0.65, 0.55)
 LEAST_VISIBLE = 0.3
+MOSTLY_VISIBLE = 0.7
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,18 @@ class Truth:
     labels: Tensor
     ignored: "Truth | None" = None
     """Crowds and difficult boxes, which are taught neither as things nor as background."""
+
+
+def visible_truth(truth: Truth, origin: Tensor, size: tuple[int, ...]) -> Truth:
+    """Return the boxes as a tile at `origin` shows them. One that the tile cuts is ignored, since its centre moved."""
+    assert truth.ignored is not None
+    boxes = torch.cat([truth.boxes, truth.ignored.boxes]) - origin
+    labels = torch.cat([truth.labels, truth.ignored.labels])
+    inside = clip_boxes_to_image(boxes, size)
+    whole = (box_area(inside) >= MOSTLY_VISIBLE * box_area(boxes)) & (torch.arange(len(boxes)) < len(truth.boxes))
+    cut = (box_area(inside) > 0) & ~whole
+    ignored = Truth(inside[cut].to(device()), labels[cut].to(device()))
+    return Truth(inside[whole].to(device()), labels[whole].to(device()), ignored)
 
 
 class Scenes:

@@ -1,11 +1,15 @@
 """Matches found boxes to true ones as COCO does, and the precision and recall that follow. NumPy only."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 RECALLS = np.linspace(0, 1, 101)
 IGNORED = -2
+FAULT_IOU = 0.3
+"""A fault counts as found at this overlap. Its edges are a matter of opinion, and a crew needs only its place."""
+SOFTNESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,19 @@ def average_precision(scores: np.ndarray, hits: np.ndarray, true_count: int) -> 
 
 
 def best_threshold(scores: np.ndarray, hits: np.ndarray, true_count: int) -> float:
-    """The cut with the best F1, half-way between the last box that it keeps and the first that it drops."""
+    """Return the cut with the best F1. A box near a cut counts in part, so one lucky box does not decide."""
     if not hits.any():
         return 0.5
-    precision, recall = precision_recall(scores, hits, true_count)
-    last = int((precision * recall / (precision + recall + 1e-12)).argmax())
-    return float(np.append(np.sort(scores)[::-1], 0)[last : last + 2].mean())
+    softness = SOFTNESS * scores[hits].max()
+    cuts = np.linspace(0, scores[hits].max(), 101)[1:]
+    kept = (1 + np.tanh((scores - cuts[:, None]) / softness)) / 2
+    return float(cuts[(kept @ hits / (kept.sum(1) + true_count)).argmax()])
+
+
+def threshold_for_recall(scores: np.ndarray, hits: np.ndarray, true_count: int, target: float) -> float | None:
+    """Return the highest cut that reaches this recall, or None if none does."""
+    needed = math.ceil(target * true_count - 1e-9)
+    if not 0 < needed <= hits.sum():
+        return None
+    last = np.sort(scores[hits])[-needed]
+    return float(last + scores[scores < last].max(initial=0)) / 2

@@ -1,10 +1,13 @@
 """A saved detector."""
 
+from typing import Any
+
 from torch import Tensor
 
 from ..saving import Predictor
 from .centres import CentreDetector
-from .inference import Detections, answer
+from .close_look import CloseLook
+from .inference import CLOSE_LOOK, Detections, answer
 from .rcnn import RCNN
 from .spec import InsulatorSpec
 
@@ -18,6 +21,10 @@ class InsulatorPredictor(Predictor[Detections]):
         super().__init__()
         self.spec = spec
         self.network = RCNN(spec, pretrained) if spec.recipe == "paper" else CentreDetector(spec, pretrained)
+        self.close = CloseLook(spec.close) if spec.close else None
+
+    def further_networks(self) -> dict[str, Any]:
+        return super().further_networks() | ({CLOSE_LOOK: self.close} if self.close else {})
 
     def probe(self, batch: Tensor) -> Tensor:
         return self.network(batch)

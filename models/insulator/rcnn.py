@@ -18,6 +18,7 @@ from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
 from ..hardware import has_bf16
 from ..layers import SqueezeExcitation
 from ..pretrained import DEVIATION, MEAN, backbone
+from ..run import TrainingError
 from .batches import Truth
 from .proposals import EvenProposals
 from .spec import LOWEST_SCORE, MOST_BOXES, Found, InsulatorSpec
@@ -40,6 +41,8 @@ class SEDenseNetPyramid(nn.Module):
 
     def __init__(self, spec: InsulatorSpec, pretrained: bool) -> None:
         super().__init__()
+        if not spec.backbone.startswith("densenet"):
+            raise TrainingError(f"The paper recipe is built on a DenseNet, such as densenet121; not {spec.backbone}.")
         dense = backbone(spec.backbone, pretrained=pretrained)
         layers = dict(dense.features.named_children())
         widths = [info["num_chs"] for info in dense.feature_info[1 : spec.blocks + 1]]

@@ -1,7 +1,6 @@
-"""Training of both detectors."""
+"""The two recipes for a detector."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,73 +8,28 @@ import numpy as np
 import torch
 from torch.optim import Optimizer
 
+from ..frozen import FrozenTransformer
 from ..hardware import place
 from ..muon import muon_and_adam
 from ..packs import Pack
 from ..pretrained import weights_digest
 from ..run import Inputs, Run
-from ..training import Losses, descend, fit, seed, trainable
-from .batches import Scenes
-from .config import Detection, Modern, Paper
-from .matching import IGNORED, Ignored, average_precision, best_threshold, match
+from ..training import joined_curves, trainable
+from .close_look import CloseLook
+from .close_training import faults_on_parts, train_close_look
+from .config import Modern, Paper
 from .predictor import InsulatorPredictor
 from .rcnn import fit_anchors
-from .spec import InsulatorSpec
+from .spec import CloseSpec, InsulatorSpec
+from .training import DetectorTraining
+from .validation import Seen
 
 BACKBONE_SHARE = 0.1
 """The pretrained backbone's share of the `modern` learning rate."""
-
-
-def matched(model: InsulatorPredictor, pack: Pack) -> tuple[np.ndarray, np.ndarray, int]:
-    """The scores of the boxes that count in a pack, which of them are right, and how many true boxes there are."""
-    scores = []
-    hits = []
-    for sample in pack:
-        found = model.predict([sample["picture"]])[0].boxes
-        boxes = np.array([detection.box for detection in found]).reshape(-1, 4)
-        labels = np.array([pack.classes.index(detection.label) for detection in found], int)
-        ignored = None
-        if "ignored_boxes" in sample:
-            ignored = Ignored(sample["ignored_boxes"], sample["ignored_labels"], sample["ignored_crowds"])
-        taken = match(boxes, labels, sample["boxes"], sample["labels"], 0.5, ignored)
-        scores += [detection.score for detection, index in zip(found, taken, strict=True) if index != IGNORED]
-        hits += (taken[taken != IGNORED] >= 0).tolist()
-    return np.array(scores), np.array(hits, bool), sum(len(sample["boxes"]) for sample in pack)
-
-
-def train_detector(
-    spec: InsulatorSpec,
-    optimizers_for: Callable[[InsulatorPredictor], Sequence[Optimizer]],
-    config: Detection,
-    inputs: Inputs,
-    out: Path,
-    run: Run,
-) -> None:
-    seed(run)
-    pack = Pack(inputs["train"])
-    val = Pack(inputs["val"])
-    steps = min(config.steps, math.ceil(config.most_passes * len(pack) / config.batch))
-    scenes = Scenes(pack, reshaped=spec.recipe == "modern" and steps < config.steps)
-    model = InsulatorPredictor(replace(spec, side=scenes.side), config.pretrained)
-    pretrained = {config.backbone: weights_digest(model.network.pretrained_part)} if config.pretrained else {}
-    optimizers = optimizers_for(place(model))
-
-    def step(index: int) -> Losses:
-        losses = model.network.losses(*scenes.batch(run, index, config.batch))
-        descend(torch.stack(list(losses.values())).sum(), *optimizers, clip=3.0)
-        return losses
-
-    fit(
-        run,
-        out,
-        steps=steps,
-        networks=[model],
-        optimizers=optimizers,
-        step=step,
-        judge=lambda: average_precision(*matched(model, val)),
-    )
-    model.spec = replace(model.spec, threshold=best_threshold(*matched(model, val)))
-    model.save(out, pretrained)
+TRIAL_SHARE = 0.4
+"""Where a close look is possible, the first look gets this share of its steps to show that none is needed."""
+GOOD_ENOUGH = 0.9
+"""With this AP50 for each fault by then, it gets the rest of its steps instead."""
 
 
 def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
@@ -93,20 +47,57 @@ def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
         anchor_ratios=ratios,
     )
 
-    def sgd(model: InsulatorPredictor) -> list[Optimizer]:
-        return [torch.optim.SGD(trainable(model), config.alpha, momentum=0.9, weight_decay=1e-4, fused=True)]
+    training = DetectorTraining(spec, config, inputs, out, run)
+    sgd = torch.optim.SGD(trainable(training.model), config.alpha, momentum=0.9, weight_decay=1e-4, fused=True)
+    training.first_look([sgd], training.steps, run)
+    training.save(training.look(whole=False))
 
-    train_detector(spec, sgd, config, inputs, out, run)
+
+def _optimizers(model: InsulatorPredictor, rate: float) -> list[Optimizer]:
+    old = trainable(model.network.pretrained_part)
+    new = [parameter for parameter in trainable(model) if all(parameter is not other for other in old)]
+    gentle = torch.optim.AdamW(old, rate * BACKBONE_SHARE, weight_decay=0.05, fused=True)
+    return [gentle, *muon_and_adam(new, rate, weight_decay=0.05)]
+
+
+def _keep_where_better(training: DetectorTraining, first: list[Seen], close: CloseLook, spec: CloseSpec) -> list[Seen]:
+    """Give the model the close look for the faults that it finds better, and return what the model then finds."""
+    model = training.model
+    # The close look goes where a part is reported, so those thresholds come first.
+    training.set_thresholds(first, [name for name in training.train.classes if name not in training.faults])
+    model.close, model.spec = close, replace(model.spec, close=spec)
+    seen = training.look(whole=True)
+    before, after = training.ap50(first), training.ap50(seen)
+    trusted = [name for name in spec["classes"] if after.get(name, 0) > before.get(name, 0)]
+    if not trusted:
+        model.close, model.spec = None, replace(model.spec, close=None)
+        return first
+    training.pretrained[spec["backbone"]] = weights_digest(close.transformer)
+    model.spec = replace(model.spec, close=spec | {"trusted": trusted})
+    return seen if trusted == spec["classes"] else training.look(whole=True)
 
 
 def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
-    classes = Pack(inputs["train"]).classes
-    spec = InsulatorSpec(recipe="modern", classes=classes, backbone=config.backbone, width=config.width)
-
-    def optimizers(model: InsulatorPredictor) -> list[Optimizer]:
-        old = trainable(model.network.pretrained_part)
-        new = [parameter for parameter in trainable(model) if all(parameter is not other for other in old)]
-        gentle = torch.optim.AdamW(old, config.rate * BACKBONE_SHARE, weight_decay=0.05, fused=True)
-        return [gentle, *muon_and_adam(new, config.rate, weight_decay=0.05)]
-
-    train_detector(spec, optimizers, config, inputs, out, run)
+    pack = Pack(inputs["train"])
+    spec = InsulatorSpec(recipe="modern", classes=pack.classes, backbone=config.backbone, width=config.width)
+    faults = faults_on_parts(pack) if config.close_look else []
+    # Loaded now, so that missing weights are noticed before any training.
+    transformer = place(FrozenTransformer(config.close_backbone, config.close_blocks, True)) if faults else None
+    training = DetectorTraining(spec, config, inputs, out, run)
+    trial = math.ceil(TRIAL_SHARE * training.steps) if transformer else training.steps
+    close_total = trial + config.close_views + config.close_steps
+    first_run = run.part("first", 0, close_total if transformer else trial)
+    training.first_look(_optimizers(training.model, config.rate), trial, first_run)
+    seen = training.look(whole=False)
+    if transformer:
+        scores = training.ap50(seen)
+        with joined_curves(out, after=trial):
+            if all(scores.get(pack.classes[label], 0) >= GOOD_ENOUGH for label in faults):
+                rest = replace(run.part("rest", trial, training.steps), seed=run.seed + 1, watch=None)
+                training.first_look(_optimizers(training.model, config.rate), training.steps - trial, rest)
+                seen = training.look(whole=False)
+            else:
+                close_run = run.part("close", trial, close_total)
+                close, close_spec = train_close_look(config, transformer, pack, faults, out, close_run)
+                seen = _keep_where_better(training, seen, close, close_spec)
+    training.save(seen)

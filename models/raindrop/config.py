@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..familiarity_config import Familiar
+
 
 @dataclass(frozen=True, kw_only=True)
-class Restoration:
+class Restoration(Familiar):
     steps: int
     rate: float
     batch: int = 8

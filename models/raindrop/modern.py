@@ -4,6 +4,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from ..familiarity import learn_familiarity
 from ..hardware import mixed_precision, place
 from ..muon import muon_and_adam
 from ..packs import Pack
@@ -22,6 +23,7 @@ def root_error(cleaned: Tensor, clean: Tensor) -> Tensor:
 
 
 def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
+    familiarity = learn_familiarity(config, inputs, ["rainy", "clean"], run)
     seed(run)
     pack = Pack(inputs["train"])
     model = place(RaindropPredictor(RaindropSpec(recipe="modern", width=config.width)))
@@ -44,4 +46,6 @@ def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
         step=step,
         judge=lambda: model.closeness(Pack(inputs["val"])),
     )
+    model.calibrate(pack, Pack(inputs["val"]))
+    model.familiarity = familiarity
     model.save(out)

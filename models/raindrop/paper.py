@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ..familiarity import learn_familiarity
 from ..hardware import mixed_precision, place
 from ..packs import Pack
-from ..pretrained import backbone, normalise, weights_digest
+from ..pretrained import feature_map, normalise, weights_digest
 from ..run import Inputs, Run
 from ..sheets import save_sheet
 from ..training import Losses, descend, fit, seed
@@ -65,12 +66,13 @@ def optimizer_for(network: nn.Module, config: Paper) -> Optimizer:
 
 
 def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
+    familiarity = learn_familiarity(config, inputs, ["rainy", "clean"], run)
     seed(run)
     pack = Pack(inputs["train"])
     model = place(RaindropPredictor(RaindropSpec(recipe="paper", width=config.width)))
     generator = cast(Generator, model.network)
     discriminator = place(Discriminator(config.width))
-    features = backbone(config.perceptual, pretrained=config.pretrained, features_only=True, out_indices=(1,))
+    features = feature_map(config.perceptual, 1, config.pretrained)
     pretrained = {config.perceptual: weights_digest(features)} if config.pretrained else {}
     features = place(features).eval().requires_grad_(False)
     for_generator = optimizer_for(generator, config)
@@ -104,6 +106,8 @@ def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
         step=step,
         judge=lambda: model.closeness(Pack(inputs["val"])),
     )
+    model.calibrate(pack, Pack(inputs["val"]))
+    model.familiarity = familiarity
     model.save(out, pretrained)
     rainy, clean = pairs(Pack(inputs["val"]), config, run, 0)
     generated = generator.generate(rainy)

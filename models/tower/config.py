@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..familiarity_config import Familiar
+
 DIGITS = "digits.pack"
 
 
@@ -42,7 +44,7 @@ class Transfer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classifier:
+class Classifier(Familiar):
     steps: int
     batch: int
     rate: float
@@ -50,6 +52,8 @@ class Classifier:
     """The share of each batch that is made anomalous by leaning a normal crop."""
     target_recall: float | None = None
     """Put the threshold at this recall on validation, instead of at the balance point."""
+    familiarity_deviations: float = 2.5
+    """Tighter than for whole photos, since a crop with no pole has the same background as one with a pole."""
 
     def __post_init__(self) -> None:
         if self.leaned_share > 0.5 or self.batch < 4:

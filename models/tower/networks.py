@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..layers import Residual, SqueezeExcitation, conv_bn_relu, convolution
-from ..pretrained import backbone, normalise
+from ..pretrained import feature_map, normalise
 
 SIDE = 28
 LATENT = 100
@@ -139,7 +139,7 @@ class PaperNetwork(nn.Module):
 class ModernNetwork(nn.Module):
     def __init__(self, name: str, stages: int, pretrained: bool = False) -> None:
         super().__init__()
-        self.backbone = backbone(name, pretrained=pretrained, features_only=True, out_indices=(stages,))
+        self.backbone = feature_map(name, stages, pretrained)
         self.head = nn.Linear(self.backbone.feature_info.channels()[0], 1)
 
     def forward(self, batch: Tensor) -> Tensor:

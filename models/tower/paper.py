@@ -1,6 +1,5 @@
 """The four stages of the `paper` recipe: gan, encoder, transfer and finetune."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
+from ..familiarity import learn_familiarity
 from ..folders import WEIGHTS
 from ..hardware import device, place, to_batch
 from ..packs import Pack
@@ -74,12 +74,6 @@ class Digits:
         return self.take(self._others[draw(self._run, step, len(self._others), count)])
 
 
-def part(run: Run, name: str, before: int, total: int) -> Run:
-    """The run of one part of a stage, with checkpoints of its own and its place on the stage's progress bar."""
-    checkpoints = run.checkpoints / name if run.checkpoints else None
-    return replace(run, checkpoints=checkpoints, progress=lambda done, _: run.progress(before + done, total))
-
-
 def transfer(config: Transfer, inputs: Inputs, out: Path, run: Run) -> None:
     """λ and α keep their published values here, so the stage is shared by all retrains and trials."""
     seed(run)
@@ -87,8 +81,8 @@ def transfer(config: Transfer, inputs: Inputs, out: Path, run: Run) -> None:
     extractor = place(Extractor())
     classifier = place(residual_classifier())
     total = config.gan_steps + config.encoder_steps + config.steps
-    train_gan(extractor.gan, digits.normal, Gan(steps=config.gan_steps), out, part(run, "gan", 0, total))
-    encoder_run = part(run, "encoder", config.gan_steps, total)
+    train_gan(extractor.gan, digits.normal, Gan(steps=config.gan_steps), out, run.part("gan", 0, total))
+    encoder_run = run.part("encoder", config.gan_steps, total)
     train_encoder(extractor, digits.normal, Encoder(steps=config.encoder_steps), out, encoder_run)
 
     optimizer = torch.optim.AdamW(classifier.parameters(), config.rate, fused=True)
@@ -102,12 +96,13 @@ def transfer(config: Transfer, inputs: Inputs, out: Path, run: Run) -> None:
         descend(loss, optimizer)
         return {"cross_entropy": loss}
 
-    classifier_run = part(run, "classifier", total - config.steps, total)
+    classifier_run = run.part("classifier", total - config.steps, total)
     fit(classifier_run, out, steps=config.steps, networks=[classifier], optimizers=[optimizer], step=step)
     save_weights(classifier, out)
 
 
 def finetune(config: Finetune, inputs: Inputs, out: Path, run: Run) -> None:
+    familiarity = learn_familiarity(config, inputs, ["crop"], run)
     seed(run)
     squeeze_excitation = any("excite" in name for name in load_file(inputs["encoder"] / WEIGHTS))
     network = place(PaperNetwork(squeeze_excitation))
@@ -116,4 +111,5 @@ def finetune(config: Finetune, inputs: Inputs, out: Path, run: Run) -> None:
     spec = TowerSpec(recipe="paper", side=THUMBNAIL_SIDE, squeeze_excitation=squeeze_excitation)
     model = TowerPredictor(spec, network)
     train_classifier(model, network.classifier, Crops(Pack(inputs["train"]), "thumbnail"), config, inputs, out, run)
+    model.familiarity = familiarity
     model.save(out)

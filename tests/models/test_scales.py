@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from models.insulator.tiling import detect_at_scale, windows
+from models.raindrop.scaling import Cleaning
 from scipy import ndimage
 
 from models.insulator.inference import Detection, rescale
-from models.insulator.tiling import detect_at_scale, windows
-from models.raindrop.scaling import Cleaning
 from tests.drawing import scene
 
 
