@@ -24,6 +24,8 @@ def show_gates(title: str, gates: "Sequence[Gate]") -> None:
 
 def _show(model: "Candidate") -> None:
     show_gates(f"{model.family} {model.version} ({model.recipe}): {model.state}", model.gates)
+    if model.lacks:
+        output.show(output.text(model.lacks, "yellow"))
 
 
 def _outcome(model: "Candidate") -> str:

@@ -47,6 +47,7 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
     approval = " (self-approved)" if result.self_approved else "" if result.approved else " (not approved)"
     findings = "" if model_named(family).family.changes_photos else f", and has findings on {result.findings}"
     skipped = f" {len(result.skipped)} were not assessed; {predicting.SKIPPED} says why." if result.skipped else ""
+    declined = "".join(f" {count} got no verdict: {why}." for why, count in result.not_assessed.items())
 
     def show() -> None:
         output.table("Not assessed", ["File", "Why"], ((s.path, s.reason) for s in result.skipped[:LISTED]))
@@ -56,7 +57,7 @@ def predict(family: FamilyName, path: Photos, out: Out, number: VersionOption = 
         result,
         show,
         f"{_incomplete(result.unread)}{family} {result.version}{approval} read {result.photos} photos{findings}."
-        f"{skipped} See {result.predictions}.",
+        f"{declined}{skipped} See {result.predictions}.",
         ServiceError.status if result.unread else 0,
     )
 

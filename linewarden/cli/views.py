@@ -106,6 +106,8 @@ def show_review(found: "Review") -> None:
     output.show(output.text(f"{model.family} {model.version} ({model.recipe}): {found.verdict}", "bold"))
     output.show(f"Authors: {', '.join(model.authors)}. Candidates that this test set has judged: {found.judged}.")
     show_gates("Gates", found.report.gates)
+    if found.lacks:
+        output.show(output.text(found.lacks, "yellow"))
     metrics = ((name, value, old.get(name)) for name, value in found.report.metrics.items())
     output.table("Test metrics", ["Metric", "Candidate", "Champion"], metrics)
     show_slices(found.report.slices, found.primary)

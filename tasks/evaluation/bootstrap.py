@@ -1,8 +1,10 @@
 """Uncertainty from resampling whole groups: photos of one tower are not independent."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -41,6 +43,14 @@ def bounds(values: np.ndarray, confidence: float = SHOWN_CONFIDENCE) -> tuple[fl
         return None
     low, high = np.quantile(values, [1 - confidence, confidence])
     return float(low), float(high)
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """Return the interval of a share of so many independent cases. It has a width even where all were right."""
+    weight = NormalDist().inv_cdf(SHOWN_CONFIDENCE) ** 2 / count
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4)
+    centre = share + weight / 2
+    return max((centre - reach) / (1 + weight), 0), min((centre + reach) / (1 + weight), 1)
 
 
 @dataclass(frozen=True)

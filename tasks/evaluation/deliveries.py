@@ -13,6 +13,7 @@ from tasks.datasets.versions import training_samples
 from tasks.evaluation.leakage import leaked
 from tasks.evaluation.scoring import metrics_of, score_samples
 from tasks.evaluation.slices import slices
+from tasks.inference.loading import runnable
 from tasks.ledger.history import History
 from tasks.ledger.records import Metrics, Slice
 from tasks.settings.models import Model
@@ -35,13 +36,14 @@ class Evaluated(BaseModel):
 def evaluate(workspace: Workspace, model: Model, path: Path, number: int | None = None) -> Evaluated:
     """Scores a version, by default the champion, on the photos at `path`. A refused delivery raises `DataError`."""
     history = History.of(workspace)[model.name]
-    registered = history.version(number).record
+    version = history.version(number)
+    registered = version.record
     checked = validate(model, path, load_params(workspace.root).intake)
     if checked.report.refusal:
         raise DataError(f"{path} was refused: {checked.report.refusal}. `linewarden validate` says more.")
     grouped, _ = assign_groups([], checked.samples)
     samples = list({sample.sha256: sample for sample in grouped}.values())
-    rows = score_samples(model, workspace.store.model(registered.model_sha256), samples, checked.delivery.root)
+    rows = score_samples(model, runnable(workspace.store, version), samples, checked.delivery.root)
     return Evaluated(
         family=model.name,
         version=registered.version,

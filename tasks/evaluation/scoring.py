@@ -12,9 +12,10 @@ from tasks.core.names import fold
 from tasks.core.progress import each
 from tasks.core.workspace import Workspace
 from tasks.domain.samples import Sample
-from tasks.domain.scores import Values
+from tasks.domain.scores import DECLINED, Values
 from tasks.family import Family
-from tasks.inference.loading import load_pipeline
+from tasks.inference.loading import Runnable, load_pipeline
+from tasks.inference.pipeline import Pipeline, Shown
 from tasks.ledger.records import Metrics
 from tasks.settings.models import Model
 
@@ -37,23 +38,34 @@ def preview_path(workspace: Workspace, photo: str, model: str) -> Path:
     return workspace.state / "previews" / photo / f"{model}.jpg"
 
 
+def shown_sample(family: Family, pipeline: Pipeline, sample: Sample, folder: Path) -> Shown[Sample]:
+    """Return what the network is shown of a labelled sample whose photo lies in `folder`."""
+    pictures = family.test_pictures(sample, folder)
+    return Shown(sample, pictures, pipeline.other_camera(sample.kind, sample.sensor(folder)))
+
+
 def score_samples(
-    model: Model, weights: Path, samples: Sequence[Sample], folder: Path, previews: Workspace | None = None
+    model: Model, runnable: Runnable, samples: Sequence[Sample], folder: Path, previews: Workspace | None = None
 ) -> list[Row]:
-    """Run the model in `weights` on labelled samples whose photos lie in `folder`, and return its rows in order.
+    """Run a model on labelled samples whose photos lie in `folder`, and return its rows in order.
 
     With `previews`, a family that changes photos leaves small copies in that workspace.
     """
-    pipeline = load_pipeline(model.family, weights)
-    name = model_digest(weights)
+    pipeline = load_pipeline(model.family, runnable)
+    name = model_digest(runnable.weights)
     rows = []
-    shown = each(f"{model.name}: scoring", lambda sample: (sample, model.family.test_pictures(sample, folder)), samples)
-    for sample, pictures, predictions in pipeline.run_in_minibatches(shown):
+    photos = each(f"{model.name}: scoring", lambda one: shown_sample(model.family, pipeline, one, folder), samples)
+    for shown, result in pipeline.run_in_minibatches(photos):
+        sample = shown.subject
         columns = [*sample.slices, ("batch", sample.batch), ("camera", sample.camera)]
         slices = [f"{column}={fold(value)}" for column, value in columns if value]
         preview = preview_path(previews, sample.sha256, name) if previews else None
-        for part, scored in enumerate(model.family.score(sample, pictures, predictions, preview)):
-            rows.append(Row(sample.sha256, part, sample.group or sample.sha256, slices, scored.loss, scored.values))
+        parts = model.family.score(sample, shown.pictures, result.predictions, preview)
+        # A row is of one picture, as a crop's is, or else of all, as a pair's is.
+        declined = result.declined if len(parts) == len(result.declined) else [result.why] * len(parts)
+        for part, scored in enumerate(parts):
+            values = scored.values | {DECLINED: bool(declined[part])}
+            rows.append(Row(sample.sha256, part, sample.group or sample.sha256, slices, scored.loss, values))
     return rows
 
 
@@ -68,16 +80,16 @@ def decode_rows(content: bytes) -> list[Row]:
 
 
 def score_split(
-    workspace: Workspace, model: Model, weights: Path, samples: Sequence[Sample], test_photos: Path | None = None
+    workspace: Workspace, model: Model, runnable: Runnable, samples: Sequence[Sample], test_photos: Path | None = None
 ) -> list[Row]:
     """Run the model on the samples. Scores are never cached, since a file that anyone can edit would then gate.
 
     With `test_photos`, the folder that holds them, it also leaves previews for the reviewer.
     """
     if not test_photos:
-        return score_samples(model, weights, samples, workspace.data(model.name))
-    rows = score_samples(model, weights, samples, test_photos, workspace)
-    name = model_digest(weights)
+        return score_samples(model, runnable, samples, workspace.data(model.name))
+    rows = score_samples(model, runnable, samples, test_photos, workspace)
+    name = model_digest(runnable.weights)
     workspace.remote_store.send(
         filter(Path.exists, (preview_path(workspace, sample.sha256, name) for sample in samples))
     )
@@ -93,7 +105,7 @@ def finite(value: float) -> float | None:
 def metrics_of(family: Family, rows: Sequence[Row]) -> Metrics:
     """Return all the family's metrics and the mean loss. One that the rows cannot give is None."""
     values = [row.values for row in rows]
-    metrics = {name: family.metric(name, values) for name in family.metric_names} | family.details(values)
+    metrics = {name: family.measure(name, values) for name in family.all_metric_names} | family.details(values)
     return {name: finite(value) for name, value in metrics.items()} | {"loss": finite(fmean(r.loss for r in rows))}
 
 

@@ -22,7 +22,7 @@ from tasks.lineage.backward import DataEvent, GateEvent, Lineage, lineage
 from tasks.lineage.between import Difference, difference
 from tasks.promotion.decisions import approval, what_moved
 from tasks.settings.models import Model
-from tasks.settings.policy import load_policy
+from tasks.settings.policy import load_policy, missing_bounds
 
 Side = Literal["candidate", "champion", "before"]
 SHOWN = 6
@@ -49,6 +49,8 @@ class Review(BaseModel):
     primary: str
     void: list[str]
     """What has changed since the report was made."""
+    lacks: str | None
+    """The bounds that the policy of its report lacks, as advice."""
     refusal: str | None
     """Why the person asking could not approve it now."""
     champion_metrics: Metrics | None
@@ -138,6 +140,7 @@ def candidate_review(workspace: Workspace, model: Model, number: int | None) -> 
         report_hash=version.gates[-1].hash,
         primary=model.family.primary,
         void=void,
+        lacks=missing_bounds(model, report.policy),
         refusal=refusal,
         champion_metrics=metrics_of(model.family, list(theirs.values())) if theirs else None,
         curves=[

@@ -21,7 +21,7 @@ from tasks.ledger.records import Gate, GateReport, Metrics
 from tasks.promotion.decisions import what_moved
 from tasks.promotion.gating import gate_version
 from tasks.settings.models import Model
-from tasks.settings.policy import load_policy
+from tasks.settings.policy import load_policy, missing_bounds
 from tasks.training.stages import StageRun
 
 
@@ -38,6 +38,8 @@ class Candidate(BaseModel):
     passed: bool
     metrics: Metrics
     gates: tuple[Gate, ...]
+    lacks: str | None
+    """The bounds that the policy of its report lacks, as advice."""
     stages: tuple[StageRun, ...]
 
 
@@ -130,5 +132,6 @@ def candidate(
         passed=version.report.passed,
         metrics=version.report.metrics,
         gates=version.report.gates,
+        lacks=missing_bounds(model, version.report.policy),
         stages=tuple(stages),
     )

@@ -1,10 +1,12 @@
 """The gates, written once for all families. Each says in a sentence why it passed or failed, and fails closed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from tasks.datasets.grouping.places import NEIGHBOUR_METRES
 from tasks.domain.samples import Sample
-from tasks.evaluation.bootstrap import CONFIDENCE, bounds, resampled
+from tasks.evaluation.bootstrap import CONFIDENCE, bounds, resampled, wilson_interval
 from tasks.evaluation.leakage import count_beside_cuts, leaks_by_evidence
 from tasks.evaluation.scoring import Row
 from tasks.family import Family
@@ -14,7 +16,8 @@ from tasks.settings.policy import ModelPolicy
 INTERVAL_RESAMPLES = 200
 
 
-def _bound(name: str, subject: str, value: float | None, bound: float, *, floor: bool = True) -> Gate:
+def bound_gate(name: str, subject: str, value: float | None, bound: float, *, floor: bool = True) -> Gate:
+    """Return the gate of a value against a floor or a ceiling. A value that is missing fails."""
     kind = "floor" if floor else "ceiling"
     if value is None:
         return Gate(name=name, passed=False, bound=bound, reason=f"{subject} could not be measured.")
@@ -24,14 +27,50 @@ def _bound(name: str, subject: str, value: float | None, bound: float, *, floor:
     return Gate(name=name, passed=passed, reason=reason, value=value, bound=bound)
 
 
-def metric_gates(family: Family, rows: Sequence[Row], metrics: Metrics, policy: ModelPolicy) -> Iterator[Gate]:
+def class_groups(family: Family, test: Sequence[Sample], trained_on: Sequence[Sample]) -> dict[str, int]:
+    """Return, for each class of these photos, how many groups of the test set show it."""
+    groups = defaultdict(set)
+    for sample in test:
+        for label in family.labels(sample):
+            groups[label].add(sample.group or sample.sha256)
+    return {name: len(groups[name]) for name in family.classes([*trained_on, *test])}
+
+
+def _interval(family: Family, name: str, value: float, rows: Sequence[Row], groups: int) -> tuple[float, float] | None:
+    """Resampling gives no width where no case is wrong, so the interval also spans Wilson's for so many groups."""
+    if groups < 2:
+        return None
+    drawn = bounds(resampled(partial(family.measure, name), rows, resamples=INTERVAL_RESAMPLES)[:, 0])
+    if not drawn or name in family.in_decibels or not 0 <= value <= 1:
+        return drawn
+    low, high = wilson_interval(value, groups)
+    return min(drawn[0], low), max(drawn[1], high)
+
+
+def metric_gates(
+    family: Family, rows: Sequence[Row], metrics: Metrics, policy: ModelPolicy, groups: Mapping[str, int]
+) -> Iterator[Gate]:
+    """Yield a gate for each floor and ceiling. `groups` is from `class_groups`: the rarest class sets the intervals."""
+    values = [row.values for row in rows]
+    rarest = min(filter(None, groups.values()), default=0)
     for limits, floor in ((policy.floors, True), (policy.ceilings, False)):
         for name, bound in limits.items():
-            gate = _bound(name, name, metrics.get(name), bound, floor=floor)
-            if gate.value is not None:
-                spread = resampled(lambda drawn: family.metric(name, drawn), rows, resamples=INTERVAL_RESAMPLES)  # noqa: B023
-                gate = gate.model_copy(update={"interval": bounds(spread[:, 0])})
-            yield gate
+            for part in family.gated_parts(name, values):
+                gate = bound_gate(part, part, metrics.get(part), bound, floor=floor)
+                if gate.value is not None:
+                    gate = gate.model_copy(update={"interval": _interval(family, part, gate.value, rows, rarest)})
+                yield gate
+
+
+def class_size_gate(groups: Mapping[str, int], policy: ModelPolicy) -> Gate:
+    """Fails unless each class is tested on enough groups: two faults on one tower are one case."""
+    least = policy.groups_of_each_class
+    counts = ", ".join(f"{name} {count}" for name, count in groups.items())
+    reason = f"Groups of test photos by class: {counts}. The policy asks for {least} of each."
+    scarce = [name for name, count in groups.items() if count < least]
+    if scarce:
+        reason += f" Ingest photos of {' and '.join(scarce)} from other towers with `--split test`."
+    return Gate(name="class size", passed=not scarce, reason=reason, value=min(groups.values(), default=0), bound=least)
 
 
 def size_gate(rows: Sequence[Row], policy: ModelPolicy) -> Gate:
@@ -49,7 +88,7 @@ def slice_gates(found: Sequence[Slice], floors: Mapping[str, Mapping[str, float]
     for name, limits in floors.items():
         for metric, bound in limits.items():
             if name in metrics:
-                yield _bound(f"{metric} where {name}", f"Where {name}, {metric}", metrics[name].get(metric), bound)
+                yield bound_gate(f"{metric} where {name}", f"Where {name}, {metric}", metrics[name].get(metric), bound)
             else:
                 yield Gate(name=f"{metric} where {name}", passed=False, reason=f"No test photo has {name}.")
 

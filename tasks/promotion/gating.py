@@ -1,6 +1,7 @@
 """Takes one version through all gates, on today's test set and policy, and records the report."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from tasks.core.errors import DataError
@@ -13,20 +14,21 @@ from tasks.evaluation.leakage import leaked
 from tasks.evaluation.scoring import Row, encode_rows, finite, metrics_of, score_split
 from tasks.evaluation.slices import slices
 from tasks.formats.manifest import in_split
-from tasks.inference.loading import load_predictor, version_files
+from tasks.inference.loading import load_predictor, runnable
 from tasks.inference.onnx_graph import make_graph
 from tasks.ledger.chain import Entry, Ledger
 from tasks.ledger.history import History, ModelHistory, Version
-from tasks.ledger.records import Comparison, GateReport
+from tasks.ledger.records import Comparison, Gate, GateReport
 from tasks.promotion import gates
+from tasks.promotion.decision_gates import Pairing, against_versions, needless_change_gates
 from tasks.promotion.isolated_run import isolated_gates
 from tasks.settings.authors import changers
 from tasks.settings.models import Model
-from tasks.settings.policy import load_policy
+from tasks.settings.policy import ModelPolicy, load_policy
 from tasks.versioning.git import Git
 
 
-def _against(
+def _pairing(
     workspace: Workspace,
     model: Model,
     history: ModelHistory,
@@ -34,23 +36,36 @@ def _against(
     test: Sequence[Sample],
     photos: Path,
     rows: Sequence[Row],
-    margin: float,
-) -> tuple[Comparison, list[Row]]:
-    """The comparison with another version, on the test photos that did not train it; and its rows on those."""
-    rival = history.version(number).record
-    left_out = leaked(test, training_samples(workspace, history.data_at(rival.data_entry)))
-    scored = score_split(workspace, model, workspace.store.model(rival.model_sha256), test, photos)
+) -> tuple[Pairing, int]:
+    """Scores another version. The number counts the test photos that trained it, and are left out."""
+    rival = history.version(number)
+    left_out = leaked(test, training_samples(workspace, history.data_at(rival.record.data_entry)))
+    scored = score_split(workspace, model, runnable(workspace.store, rival), test, photos)
     ours, theirs = ([row for row in side if row.photo not in left_out] for side in (rows, scored))
-    difference = compare(lambda drawn: model.family.metric(model.family.primary, drawn), ours, theirs, margin)
-    comparison = Comparison(
-        version=number,
+    return Pairing(number, ours, theirs), len(left_out)
+
+
+def _comparison(workspace: Workspace, model: Model, pairing: Pairing, left_out: int, margin: float) -> Comparison:
+    difference = compare(partial(model.family.metric, model.family.primary), pairing.ours, pairing.theirs, margin)
+    return Comparison(
+        version=pairing.version,
         verdict=difference.verdict,
         difference=finite(difference.value),
         interval=difference.interval,
-        left_out=len(left_out),
-        rows=workspace.store.put(encode_rows(theirs)),
+        left_out=left_out,
+        rows=workspace.store.put(encode_rows(pairing.theirs)),
     )
-    return comparison, theirs
+
+
+def _comparison_gates(
+    model: Model, title: str, rivals: Sequence[tuple[Comparison, Pairing]], policy: ModelPolicy
+) -> list[Gate]:
+    """Each metric is held against the rival that is best on it."""
+    if not rivals:
+        return []
+    best = min((comparison for comparison, _ in rivals), key=lambda comparison: comparison.difference or 0)
+    ranking = gates.comparison_gate(title, best, model.family.primary, policy.margin)
+    return [ranking, *against_versions(model.family, title, [pairing for _, pairing in rivals], policy)]
 
 
 def _graph(workspace: Workspace, model: Model, version: Version, sample: Sample, photos: Path) -> str | None:
@@ -67,8 +82,9 @@ def _graph(workspace: Workspace, model: Model, version: Version, sample: Sample,
 
 
 def _report(
-    workspace: Workspace, model: Model, history: ModelHistory, number: int, test: Sequence[Sample], photos: Path
+    workspace: Workspace, model: Model, all_history: History, number: int, test: Sequence[Sample], photos: Path
 ) -> GateReport:
+    history = all_history[model.name]
     registered = history.version(number).record
     data = history.data[-1]
     with workspace.lock("git"):
@@ -78,31 +94,31 @@ def _report(
         commit = Git(workspace.root).pin_head()
         since = history.version(None).approved_report.commit if history.champion else None
         authors = changers(workspace, GATES, model.name, since)
-    folder = workspace.store.model(registered.model_sha256)
-    rows = score_split(workspace, model, folder, test, photos)
-    metrics = metrics_of(model.family, rows)
-    results = [*gates.metric_gates(model.family, rows, metrics, policy), gates.size_gate(rows, policy)]
-
-    rivals = {
-        rival: _against(workspace, model, history, rival, test, photos, rows, policy.margin)
-        for rival in (history.champion, *history.former)
-        if rival and rival != number
-    }
-    comparison, champion_rows = rivals.pop(history.champion or 0, (None, []))
-    if comparison:
-        results.append(gates.comparison_gate("champion", comparison, model.family.primary, policy.margin))
-    former = [found for found, _ in rivals.values() if found.difference is not None]
-    if former:
-        best = min(former, key=lambda found: found.difference or 0)
-        results.append(gates.comparison_gate("best former champion", best, model.family.primary, policy.margin))
-
-    parts = slices(model.family, rows, champion_rows, list(policy.slices))
-    results += gates.slice_gates(parts, policy.slices)
-    results.append(gates.leakage_gate(test, training_samples(workspace, history.data_at(registered.data_entry))))
     graph = _graph(workspace, model, history.version(number), test[0], photos)
-    results += isolated_gates(
-        model, version_files(workspace.store, history.version(number), graph), photos, test, rows, policy.latency_ms
-    )
+    candidate = runnable(workspace.store, history.version(number), graph)
+    rows = score_split(workspace, model, candidate, test, photos)
+    metrics = metrics_of(model.family, rows)
+    trained_on = training_samples(workspace, history.data_at(registered.data_entry))
+    groups = gates.class_groups(model.family, test, trained_on)
+    results = list(gates.metric_gates(model.family, rows, metrics, policy, groups))
+    results += needless_change_gates(workspace, all_history, model, candidate, policy)
+    results.append(gates.size_gate(rows, policy))
+    results.append(gates.class_size_gate(groups, policy))
+
+    rivals = {}
+    for rival in (history.champion, *history.former):
+        if rival and rival != number:
+            pairing, left_out = _pairing(workspace, model, history, rival, test, photos, rows)
+            rivals[rival] = _comparison(workspace, model, pairing, left_out, policy.margin), pairing
+    champion = rivals.pop(history.champion or 0, None)
+    results += _comparison_gates(model, "champion", [champion] if champion else [], policy)
+    former = [rival for rival in rivals.values() if rival[0].difference is not None]
+    results += _comparison_gates(model, "best former champion", former, policy)
+
+    parts = slices(model.family, rows, champion[1].theirs if champion else [], list(policy.slices))
+    results += gates.slice_gates(parts, policy.slices)
+    results.append(gates.leakage_gate(test, trained_on))
+    results += isolated_gates(model, candidate, photos, test, rows, policy.latency_ms)
     return GateReport(
         version=number,
         model_sha256=registered.model_sha256,
@@ -110,7 +126,7 @@ def _report(
         gates=tuple(results),
         metrics=metrics,
         slices=tuple(parts),
-        comparison=comparison,
+        comparison=champion[0] if champion else None,
         rows=workspace.store.put(encode_rows(rows)),
         graph=graph,
         data_entry=data.number,
@@ -124,9 +140,9 @@ def _report(
 
 def gate_version(workspace: Workspace, model: Model, number: int) -> Entry[GateReport]:
     workspace.pull()
-    history = History.of(workspace)[model.name]
-    history.version(number)
-    data = history.data[-1].record
+    history = History.of(workspace)
+    history[model.name].version(number)
+    data = history[model.name].data[-1].record
     test = in_split(samples_of(workspace, data), "test")
     if not test:
         raise DataError(f"{model.name} has no test photos. Ingest some with `--split test`.")

@@ -11,9 +11,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tasks.domain.samples import Sample
-from tasks.evaluation.scoring import Row
+from tasks.evaluation.scoring import Row, shown_sample
 from tasks.families import family_named
-from tasks.inference.loading import GRAPH, load_pipeline
+from tasks.inference.loading import Runnable, load_pipeline
 from tasks.ledger.records import Gate
 from tasks.settings.models import Model
 
@@ -23,8 +23,7 @@ TOLERANCE = 1e-3
 
 class Request(BaseModel, ser_json_bytes="hex", val_json_bytes="hex"):
     family: str
-    weights: Path
-    graph: Path | None
+    model: Runnable
     folder: Path
     samples: list[Sample]
 
@@ -36,26 +35,23 @@ class Reply(BaseModel):
 
 def perform(request: Request) -> Reply:
     family = family_named(request.family)
-    pipeline = load_pipeline(family, request.weights, request.graph)
+    pipeline = load_pipeline(family, request.model)
     losses = []
     times = []
     for sample in request.samples:
-        pictures = family.test_pictures(sample, request.folder)
+        shown = shown_sample(family, pipeline, sample, request.folder)
         start = time.perf_counter()
-        predictions = pipeline.run(pictures)
-        times.append((time.perf_counter() - start) * 1000 / len(pictures))
-        losses += [scored.loss for scored in family.score(sample, pictures, predictions, None)]
+        ((_, result),) = pipeline.run_in_minibatches([shown])
+        times.append((time.perf_counter() - start) * 1000 / len(shown.pictures))
+        losses += [scored.loss for scored in family.score(sample, shown.pictures, result.predictions, None)]
     return Reply(losses=losses, milliseconds=statistics.median(times))
 
 
 def isolated_gates(
-    model: Model, files: dict[str, Path], folder: Path, samples: Sequence[Sample], rows: Sequence[Row], budget: float
+    model: Model, runnable: Runnable, folder: Path, samples: Sequence[Sample], rows: Sequence[Row], budget: float
 ) -> list[Gate]:
     """Return the gates `repeats` and `latency`. A model that does not run there gives one failed gate."""
-    graph = files.get(GRAPH.format(model.name))
-    request = Request(
-        family=model.family.name, weights=files[model.name], graph=graph, folder=folder, samples=list(samples[:SAMPLES])
-    )
+    request = Request(family=model.family.name, model=runnable, folder=folder, samples=list(samples[:SAMPLES]))
     # -P keeps a `tasks.py` or `models/` in the working folder from standing in for ours.
     command = [sys.executable, "-P", "-m", __name__]
     done = subprocess.run(command, input=request.model_dump_json().encode(), capture_output=True)
