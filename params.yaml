@@ -46,6 +46,9 @@ insulator:
   paper:
     steps: auto
     alpha: auto           # α, the learning rate (tuned)
+    target_recall: auto   # put each fault's threshold at this recall, instead of at the best F1
   modern:
     steps: auto
     rate: auto
+    target_recall: auto
+    close_look: auto      # false keeps to one look at the whole photo, which is faster and misses small faults

@@ -27,6 +27,7 @@ RESULTS = Path(__file__).with_name("results")
 SETS = {
     "tower-tilt": ("tower", ["train", "val", "test"]),
     "raindrop": ("raindrop", ["train", "test"]),
+    "insulator-faults": ("insulator", []),
     "cplid": ("insulator", []),
     "thermal": ("insulator", []),
 }

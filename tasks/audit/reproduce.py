@@ -12,9 +12,11 @@ from tasks.core.store import write_whole
 from tasks.core.workspace import Workspace
 from tasks.datasets.restoring import restore_photos
 from tasks.datasets.versions import samples_of, training_samples
+from tasks.domain.scores import DECLINED
 from tasks.evaluation.scoring import metrics_of, score_samples
 from tasks.family import Family
 from tasks.formats.manifest import MANIFEST, in_split
+from tasks.inference.loading import Runnable, runnable
 from tasks.ledger.history import History, ModelHistory
 from tasks.ledger.records import Metrics, Registration
 from tasks.promotion.isolated_run import TOLERANCE
@@ -73,8 +75,10 @@ def reproduce(workspace: Workspace, model: Model, number: int, *, retrain: bool 
     with tempfile.TemporaryDirectory() as folder:
         scratch = local_workspace(Path(folder), workspace.actor)
         restore_photos(workspace, model.name, data, test, scratch.data(model.name))
-        weights = workspace.store.model(version.record.model_sha256)
-        repeated = metrics_of(model.family, score_samples(model, weights, test, scratch.data(model.name)))
+        gated = runnable(workspace.store, version, report.graph)
+        # A report without this metric was scored on PyTorch, with no photo declined.
+        gated = gated if DECLINED in report.metrics else Runnable(gated.weights)
+        repeated = metrics_of(model.family, score_samples(model, gated, test, scratch.data(model.name)))
         retrained = _retrained(workspace, scratch, model, history, number) if retrain else None
     return Reproduction(
         recorded=report.metrics,

@@ -106,6 +106,11 @@ class Workspace:
         return self.root / STATE
 
     @property
+    def features(self) -> Path:
+        """The cache of what frozen networks make of the training photos."""
+        return self.state / "features"
+
+    @property
     def remote_store(self) -> RemoteStore:
         """The storage that a team's clones share. A single host's holds nothing."""
         return self.backend.remote(self.root)

@@ -70,7 +70,7 @@ def _erase_copies(workspace: Workspace, history: History, erasure: Entry[DataCha
         made.unlink()
     previews = [workspace.state / "previews" / sample.sha256 for sample in erased]
     workspace.remote_store.drop(previews)
-    for folder in (workspace.state / "trials", workspace.state / "reports", *previews):
+    for folder in (workspace.state / "trials", workspace.state / "reports", workspace.features, *previews):
         if folder.exists():
             shutil.rmtree(folder)
 

@@ -1,7 +1,8 @@
 """What a family is given of a photo in an inspection, and what it says of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Scene:
     earlier: Mapping[str, Sequence[Detection]]
     """What each family that this one needs has seen. A family that did not assess the photo has seen nothing."""
     fault_classes: Sequence[str]
+    spec: Mapping[str, Any] = field(default_factory=dict)
+    """The model's own."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,12 @@ class Observation:
 
     detections: Sequence[Detection] = ()
     scores: Sequence[float] = ()
-    """All that were compared with the threshold. The closest says how certain the model was."""
+    """All that were compared with a threshold. The closest says how certain the model was."""
     finding: str = ""
     """A finding that has no box, in words."""
     not_assessed: str = ""
     """Why the result must not count as clear."""
     changed: np.ndarray | None = None
     """The photo as the families that need this one should see it."""
+    thresholds: Sequence[float] = ()
+    """One for each score, unless all have the `threshold` of the model's spec."""

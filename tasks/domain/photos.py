@@ -22,6 +22,8 @@ MOST_PIXELS = 200_000_000
 LARGE_PIXELS = 50_000_000
 """Pictures with more pixels are decoded one at a time."""
 VISIBLE, FALSE_COLOUR, GREY = "visible", "false-colour infrared", "grey infrared"
+INFRARED = "infrared"
+INFRARED_XMP = (b"InfraredCamera", b"LWIR")
 STRIP_PIXELS = 2**20
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
@@ -76,6 +78,8 @@ class Photo:
     """Latitude and longitude."""
     exif: bytes
     """As it should be written with the upright picture."""
+    sensor: str = ""
+    """`visible` or `infrared` if the camera's own tags say so, and else empty."""
 
     @property
     def pixels(self) -> np.ndarray:
@@ -83,10 +87,12 @@ class Photo:
 
     @cached_property
     def kind(self) -> str:
-        """Visible, false-colour infrared or grey infrared, as its colours suggest.
+        """Visible, false-colour infrared or grey infrared, by the camera's tags or else as its colours suggest.
 
         Iron and rainbow palettes paint most of a scene in violets, deep blues and flames.
         """
+        if self.sensor == VISIBLE:
+            return VISIBLE
         colours = np.asarray(self.image.resize((64, 64), Image.Resampling.NEAREST)).astype(np.int16)
         red, green, blue = colours.reshape(-1, 3).T
         if np.abs(red - green).mean() + np.abs(blue - green).mean() < 1:
@@ -94,7 +100,8 @@ class Photo:
         violet = (np.minimum(red, blue) - green > 15) | (blue > 2 * green + 30)
         flame = (red > 170) & (red - blue > 140)
         lit = np.maximum(red, blue) > 40
-        return FALSE_COLOUR if 2 * ((violet | flame) & lit).sum() > lit.sum() else VISIBLE
+        painted = 2 * ((violet | flame) & lit).sum() > lit.sum()
+        return FALSE_COLOUR if painted or self.sensor == INFRARED else VISIBLE
 
     def with_pixels(self, pixels: np.ndarray) -> "Photo":
         """Return the same photo after a change such as cleaning. It keeps its kind."""
@@ -143,6 +150,12 @@ def decode(source: Path | bytes, at_least: int | None = None) -> Photo:
         raise PhotoError("it is empty, or not a JPEG, PNG, TIFF, BMP or WebP picture") from error
     except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
         raise PhotoError(f"it is damaged, cut short or unreadable ({error})") from error
+
+
+def read_sensor(path: Path) -> str:
+    """Return `Photo.sensor` of a file that is known to decode, from its header alone."""
+    with _open(path) as image:
+        return _sensor(image, image.getexif())
 
 
 def alone_if_large(content: bytes) -> AbstractContextManager[object]:
@@ -197,6 +210,7 @@ def _read(source: Path | bytes, image: ImageFile.ImageFile, at_least: int | None
         exif = image.getexif()
         orientation = next((code for code in range(2, 9) if code == exif.get(ExifTags.Base.Orientation)), 1)
         facts = _camera(exif), _taken(exif), _position(exif)
+        sensor = _sensor(image, exif)
         kept = _portable_exif(exif) if image.format == "TIFF" else b""
         ImageOps.exif_transpose(image, in_place=True)
         width, height = (stored[::-1] if orientation > 4 else stored) if reduced else image.size
@@ -209,7 +223,7 @@ def _read(source: Path | bytes, image: ImageFile.ImageFile, at_least: int | None
     rgb.info[STRETCHED] = bool(scaling)
     if image.mode not in ("RGB", "RGBA", "P"):
         rgb.info.pop("icc_profile", None)
-    return Photo(rgb, width, height, image.format or "", orientation, scaling, *facts, kept)
+    return Photo(rgb, width, height, image.format or "", orientation, scaling, *facts, kept, sensor)
 
 
 def _strips(image: Image.Image, multiple: int = 1) -> Iterator[tuple[int, int]]:
@@ -356,6 +370,19 @@ def _portable_exif(tags: Image.Exif) -> bytes:
 def _camera(exif: Image.Exif) -> str:
     names = (str(exif.get(tag, "")).strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
     return " ".join(filter(None, names))
+
+
+def _sensor(image: Image.Image, exif: Image.Exif) -> str:
+    """Only a camera for visible light has an ISO speed. FLIR and DJI put their radiometric data in JPEG segments."""
+    segments = getattr(image, "applist", [])
+    xmp = image.info.get("xmp")
+    if any(marker == "APP1" and data.startswith(b"FLIR\0") for marker, data in segments):
+        return INFRARED
+    if isinstance(xmp, bytes) and any(word in xmp for word in INFRARED_XMP):
+        return INFRARED
+    if exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.ISOSpeedRatings):
+        return VISIBLE
+    return INFRARED if _camera(exif).startswith("DJI") and any(marker == "APP3" for marker, _ in segments) else ""
 
 
 def _taken(exif: Image.Exif) -> float | None:

@@ -4,8 +4,9 @@ A *picture* is an H x W x 3 array of bytes that a network is shown: a whole phot
 what the family's `answer` function returns for one picture. A *row* is the `values` of a `Scored`.
 """
 
+import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,11 +14,11 @@ import numpy as np
 from PIL.Image import Image
 
 from models.packs import Arrays
-from tasks.domain.findings import NotAssessed, Observation, Scene
+from tasks.domain.findings import Detection, NotAssessed, Observation, Scene
 from tasks.domain.photos import Photo
 from tasks.domain.recipes import Recipe, Stage
 from tasks.domain.samples import Box, Sample
-from tasks.domain.scores import Curve, Scored, Values
+from tasks.domain.scores import DECLINED, Curve, Scored, Values
 
 
 class Trainable(Protocol):
@@ -54,13 +55,6 @@ class Predicting(Protocol):
         """Return the pictures that the network is shown of a photo. By default that is the whole photo."""
         return [photo.pixels]
 
-    def predict_at_scale(self, predict: Callable[[np.ndarray], Any], picture: np.ndarray, training_side: int) -> Any:
-        """Return one prediction for a picture that may be far larger than the training photos' longer side.
-
-        A family may scale or tile it, call `predict` on the parts and merge them. By default it is passed as it is.
-        """
-        return predict(picture)
-
     def record(self, photo: Photo, boxes: Sequence[Box], predictions: Sequence[Any], name: str, out: Path) -> Values:
         """Return the family's fields of the photo's line in `predictions.jsonl`. Any file goes under `out`."""
 
@@ -95,6 +89,10 @@ class Inspecting(Predicting, Protocol):
             raise NotAssessed(f"unreadable box: {scene.box_error}")
         return scene.boxes if self.reads_crops else ()
 
+    def same_thing(self, one: Detection, other: Detection) -> bool:
+        """Return whether a detection on a cleaned photo and one on its original are of the same thing."""
+        return (one.label, one.box) == (other.label, other.box)
+
     def observe(self, scene: Scene, regions: Sequence[Box], predictions: Sequence[Any]) -> Observation:
         """Return what the predictions, one for each picture, say of the scene."""
         with tempfile.TemporaryDirectory() as scratch:
@@ -110,7 +108,20 @@ class Scoring(Predicting, Protocol):
     primary: str
     """The one that tuning, the choice of recipe and the comparison with the champion go by. Higher is better."""
     in_decibels: tuple[str, ...] = ()
-    """The metrics that are not shares between 0 and 1."""
+    """The metrics that are not shares between 0 and 1, but levels."""
+    per_photo: tuple[str, ...] = ()
+    """The metrics that are not shares, but mean counts."""
+    decision_margins: Mapping[str, float] = {}
+    """The metrics of decisions at the stored thresholds, each with how much a candidate may lose to the champion."""
+    lower_is_better: tuple[str, ...] = ()
+    """The metrics that a policy gives a ceiling."""
+    needless_change: str = ""
+    """The metric that gives the share of sound photos that it changes. Other models' photos are held to its ceiling."""
+
+    @property
+    def all_metric_names(self) -> tuple[str, ...]:
+        """Its own, and the one that all families have."""
+        return *self.metric_names, DECLINED
 
     def test_pictures(self, sample: Sample, folder: Path) -> list[np.ndarray]:
         """Return the pictures that the network is shown of a labelled sample whose photo is in `folder`."""
@@ -126,6 +137,24 @@ class Scoring(Predicting, Protocol):
 
     def metric(self, name: str, rows: Sequence[Values]) -> float:
         """Return a metric, or NaN where these rows cannot give it. It runs a thousand times in a bootstrap."""
+
+    def changes(self, prediction: Any) -> bool:
+        """Return whether later models would be shown a changed photo. It is asked if `needless_change` is set."""
+        return False
+
+    def is_declined(self, row: Values) -> bool:
+        """Return whether the model gave no verdict on a picture that deserved one."""
+        return bool(row.get(DECLINED))
+
+    def measure(self, name: str, rows: Sequence[Values]) -> float:
+        """Return any of `all_metric_names`, or a part of one."""
+        if name != DECLINED:
+            return self.metric(name, rows)
+        return sum(map(self.is_declined, rows)) / len(rows) if rows else math.nan
+
+    def gated_parts(self, name: str, rows: Sequence[Values]) -> list[str]:
+        """Return the metrics that a bound on `name` holds for: itself, or one of the `details` for each class."""
+        return [name]
 
     def details(self, rows: Sequence[Values]) -> dict[str, float]:
         """Return further metrics whose names depend on the data, such as one for each class."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tasks.core.errors import DataError
 from tasks.core.store import digest
-from tasks.domain.photos import Photo, PhotoError, decode
+from tasks.domain.photos import Photo, PhotoError, decode, read_sensor
 
 SPLITS = ("train", "val", "test")
 NAME_DIGITS = 24
@@ -108,23 +108,34 @@ class Sample:
         # The ledger holds digests of this value, so a sample without ignored boxes must keep its three parts.
         return (*taught, self.ignored) if self.ignored else taught
 
-    def photo(self, folder: Path, sha256: str = "") -> Photo:
-        """Return the photo, or by its digest its partner, from the data folder or, before ingest, from the delivery.
+    def path(self, folder: Path, sha256: str = "") -> Path:
+        """Return where the photo, or by its digest its partner, lies in the data folder or else in the delivery."""
+        sha256 = sha256 or self.sha256
+        return folder / (self.files[sha256] if self.batch else _as_on_disk(self.sources[sha256]))
 
-        A file that is missing or was changed raises DataError.
-        """
+    def photo(self, folder: Path, sha256: str = "") -> Photo:
+        """Return the photo at `path`. A file that is missing or was changed raises DataError."""
         sha256 = sha256 or self.sha256
         source = self.sources[sha256]
-        path = folder / (self.files[sha256] if self.batch else _as_on_disk(source))
+        path = self.path(folder, sha256)
         content = path.read_bytes() if path.is_file() else b""
         if digest(content) != sha256:
-            raise DataError(
-                f"{path} ({source}) is missing, or changed after it was checked. `dvc checkout` restores it."
-            )
+            raise _changed(path, source)
         try:
             return decode(content)
         except PhotoError as error:
             raise DataError(f"{path} ({source}): {error}") from error
+
+    def sensor(self, folder: Path) -> str:
+        """Return `Photo.sensor` without decoding the photo."""
+        try:
+            return read_sensor(self.path(folder))
+        except OSError as error:
+            raise _changed(self.path(folder), self.source) from error
+
+
+def _changed(path: Path, source: str) -> DataError:
+    return DataError(f"{path} ({source}) is missing, or changed after it was checked. `dvc checkout` restores it.")
 
 
 def _as_on_disk(source: str) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 Values = dict[str, Any]
+DECLINED = "declined"
+"""The key of a row whose picture the model does not know, and the name of the metric that gives their share."""
 
 
 @dataclass(frozen=True)

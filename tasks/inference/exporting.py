@@ -6,6 +6,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from models import glance, sessions
+from models.folders import read_card
 from tasks.core.errors import Refused, UsageError
 from tasks.core.store import digest
 from tasks.core.workspace import Workspace
@@ -60,6 +62,7 @@ def export(workspace: Workspace, model: Model, out: Path, number: int | None = N
         "state": version.state,
         "spec": version.record.spec,
         "kinds": version.record.kinds,
+        "familiarity": read_card(workspace.store.model(version.record.model_sha256)).get("familiarity"),
         "onnx_sha256": digest(onnx),
     }
     use = ModelUse(
@@ -69,7 +72,9 @@ def export(workspace: Workspace, model: Model, out: Path, number: int | None = N
         results=card["onnx_sha256"],
     )
     answer = resolve_name(model.family.answer) if model.family.answer else resolve_name(model.family.predictor).answer
-    sources = {source.name: source for source in (code.DECODER, code.PIPELINE)}
+    sources = {
+        source.name: source for source in (code.DECODER, code.PIPELINE, Path(glance.__file__), Path(sessions.__file__))
+    }
     sources |= {
         "inference.py": Path(inspect.getfile(answer)),
         "predict.py": Path(__file__).with_name("field_script.py"),

@@ -8,7 +8,6 @@ import hashlib
 import json
 import sys
 import uuid
-from dataclasses import asdict
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -42,21 +41,23 @@ def main() -> int:
     if hashlib.sha256(network).hexdigest() != card["onnx_sha256"]:
         sys.exit("model.onnx is not the file that was exported.")
     onnxruntime.set_default_logger_severity(3)
-    session = onnxruntime.InferenceSession(network)
-    spec = SimpleNamespace(**card["spec"])
-    answer = partial(import_module("inference").answer, lambda batch: session.run(None, {"pictures": batch}), spec)
-    pipeline = import_module("pipeline").Pipeline(answer)
+    run = import_module("sessions").Networks(onnxruntime.InferenceSession(network)).run
+    answer = partial(import_module("inference").answer, run, SimpleNamespace(**card["spec"]))
+    distances = partial(import_module("glance").distances, run)
+    steps = import_module("pipeline")
+    pipeline = steps.Pipeline(answer, distances, card["familiarity"], card["kinds"])
     status = 0
     for path in arguments.photos:
         try:
             content = path.read_bytes()
             photo = photos.decode(content)
-            (prediction,) = pipeline.predict(photo)
+            result = pipeline.predict(photo)
             line = {
                 "path": str(path),
                 "sha256": hashlib.sha256(content).hexdigest(),
                 **card["origin"],
-                **asdict(prediction),
+                **steps.verdict(result.why),
+                **steps.fields(result.predictions[0]),
             }
             if "picture" in line:
                 line["output"] = str(arguments.out / path.name)

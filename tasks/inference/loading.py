@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from models.folders import ModelError, read_card
+from models.glance import distances
 from tasks.core.errors import Refused
 from tasks.core.store import Store
 from tasks.family import Family
-from tasks.inference.pipeline import Pipeline, Settings
+from tasks.inference.pipeline import Pipeline
 from tasks.ledger.history import Version
 from tasks.settings.models import Model
 
@@ -18,7 +21,6 @@ if TYPE_CHECKING:
     from models.saving import Predictor
 
 GRAPH = "graph of {}"
-DEFAULTS = Settings()
 
 _loaded: dict[str, tuple[str, Pipeline]] = {}
 
@@ -31,43 +33,66 @@ def load_predictor(family: Family, folder: Path) -> "Predictor[Any]":
         raise Refused(str(error)) from error
 
 
-def load_pipeline(
-    family: Family, folder: Path, graph: Path | None = None, settings: Settings = DEFAULTS, workers: int = 1
-) -> Pipeline:
-    """Return the pipeline of the model in `folder`, for so many threads to call at once.
+@dataclass(frozen=True)
+class Runnable:
+    """All that decides a model's answers."""
 
-    It runs on PyTorch unless a `graph` is given, there is no GPU, and the graph repeats its probe.
+    weights: Path
+    """Its folder."""
+    graph: Path | None = None
+    kinds: tuple[str, ...] | None = None
+    """Those of its registration."""
+
+
+def load_pipeline(family: Family, model: Runnable, workers: int = 1) -> Pipeline:
+    """Return a model's pipeline, for so many threads to call at once.
+
+    It runs on PyTorch unless the model has a graph, there is no GPU, and the graph repeats its probe.
     """
-    if graph and not has_gpu():
+    network: Any = None
+    card = _card(model.weights)
+    if model.graph and not has_gpu():
         from tasks.inference.onnx_graph import Graph
 
-        network = Graph(graph.read_bytes(), family, read_card(folder)["spec"], workers)
-        if network.repeats_probe():
-            return Pipeline(network.predict, family, settings)
-    return Pipeline(load_predictor(family, folder).predict, family, settings)
+        graph = Graph(model.graph.read_bytes(), family, card["spec"], workers)
+        network = graph if graph.repeats_probe() else None
+    network = network or load_predictor(family, model.weights)
+    return Pipeline(network.predict, partial(distances, network.run), card.get("familiarity"), model.kinds, family)
 
 
-def version_files(store: Store, version: Version, graph: str | None = None) -> dict[str, Path]:
-    """Return a version's weights and graph as a job's inputs. A file that does not match its digest raises Refused.
+def _card(folder: Path) -> dict[str, Any]:
+    try:
+        return read_card(folder)
+    except ModelError as error:
+        raise Refused(str(error)) from error
+
+
+def runnable(store: Store, version: Version, graph: str | None = None) -> Runnable:
+    """Return a registered version. A file that does not match its digest raises Refused.
 
     `graph` is the digest of one that no gate report names yet.
     """
-    name = version.registration.family
     graph = graph or version.graph
-    files = {name: store.model(version.record.model_sha256)}
     if graph:
         store.get(graph)
-        files[GRAPH.format(name)] = store.folder / graph
-    return files
+    weights = store.model(version.record.model_sha256)
+    return Runnable(weights, store.folder / graph if graph else None, version.record.kinds)
+
+
+def version_files(store: Store, version: Version) -> dict[str, Path]:
+    """Return a version's weights and graph as a job's inputs."""
+    name = version.registration.family
+    model = runnable(store, version)
+    return {name: model.weights} | ({GRAPH.format(name): model.graph} if model.graph else {})
 
 
 def job_pipeline(
-    model: Model, files: Mapping[str, Path], run_id: str, settings: Settings = DEFAULTS, workers: int = 1
+    model: Model, files: Mapping[str, Path], run_id: str, kinds: tuple[str, ...], workers: int = 1
 ) -> Pipeline:
     """Return the pipeline for `version_files`. It is loaded once for all the jobs that share a `run_id`."""
     if model.name not in _loaded or _loaded[model.name][0] != run_id:
-        graph = files.get(GRAPH.format(model.name))
-        _loaded[model.name] = run_id, load_pipeline(model.family, files[model.name], graph, settings, workers)
+        found = Runnable(files[model.name], files.get(GRAPH.format(model.name)), kinds)
+        _loaded[model.name] = run_id, load_pipeline(model.family, found, workers)
     return _loaded[model.name][1]
 
 

@@ -3,7 +3,6 @@
 A gate report names the graph by its digest, so it is checked as the weights are.
 """
 
-import io
 import json
 import os
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
+from models.sessions import Networks
 from tasks.family import Family
 
 if TYPE_CHECKING:
@@ -39,19 +39,21 @@ class Graph:
         # Idle threads would spin on the cores that decode the next photos.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self.run = Networks(self._session).run
         self._family = family
         self._spec = SimpleNamespace(**spec)
-
-    def run(self, pictures: np.ndarray) -> list[np.ndarray]:
-        return self._session.run(None, {"pictures": pictures})
 
     def predict(self, pictures: Sequence[np.ndarray]) -> list[Any]:
         return resolve_name(self._family.answer)(self.run, self._spec, pictures)
 
     def repeats_probe(self) -> bool:
         """Whether this ONNX Runtime gives what PyTorch gave when the graph was made."""
-        probe = json.loads(self._session.get_modelmeta().custom_metadata_map["probe"])
-        return _agree(self.run(np.resize(PROBE, probe["shape"])), list(map(np.array, probe["outputs"])))
+        stored = self._session.get_modelmeta().custom_metadata_map
+        probes = {"": json.loads(stored["probe"]), **json.loads(stored.get("further probes", "{}"))}
+        return all(
+            _agree(self.run(np.resize(PROBE, probe["shape"]), name), list(map(np.array, probe["outputs"])))
+            for name, probe in probes.items()
+        )
 
 
 def _agree(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> bool:
@@ -74,20 +76,19 @@ def make_graph(family: Family, predictor: "Predictor[Any]", picture: np.ndarray)
     # Not a blank picture: its equal scores could come in any order.
     noise = np.random.default_rng(0).integers(256, size=picture.shape, dtype=np.uint8)
     others = [picture[: max(len(picture) * 2 // 3, 1)].transpose(1, 0, 2).copy(), noise]
-    minibatches = network_inputs(predictor, [picture]) + network_inputs(predictor, others)
-    shape = network_inputs(predictor, [PROBE[0]])[0].shape
-    traced = io.BytesIO()
-    export_onnx(predictor, picture, traced)
-    probe = {"shape": shape, "outputs": [output.tolist() for output in predictor.run(np.resize(PROBE, shape))]}
-    made = onnx.load_from_string(traced.getvalue())
-    onnx.helper.set_model_props(made, {"probe": json.dumps(probe)})
+    calls = network_inputs(predictor, [picture]) + network_inputs(predictor, others)
+    probes = {
+        name: {
+            "shape": batch.shape,
+            "outputs": [output.tolist() for output in predictor.run(np.resize(PROBE, batch.shape), name)],
+        }
+        for batch, name in network_inputs(predictor, [PROBE[0]])
+    }
+    made = export_onnx(predictor, picture)
+    onnx.helper.set_model_props(made, {"probe": json.dumps(probes.pop("")), "further probes": json.dumps(probes)})
     content = made.SerializeToString()
     graph = Graph(content, family, {})
     try:
-        return (
-            content
-            if all(_agree(graph.run(minibatch), predictor.run(minibatch)) for minibatch in minibatches)
-            else None
-        )
+        return content if all(_agree(graph.run(*call), predictor.run(*call)) for call in calls) else None
     except (Fail, InvalidArgument, RuntimeException):
         return None

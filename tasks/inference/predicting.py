@@ -2,12 +2,12 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel
 
 from tasks.core.documents import DocumentError
@@ -19,8 +19,10 @@ from tasks.core.workspace import Workspace
 from tasks.domain.photos import Photo, PhotoError
 from tasks.domain.samples import Box
 from tasks.domain.scores import Values
+from tasks.family import Family
 from tasks.inference.loading import job_pipeline, version_files
 from tasks.inference.out_folder import CLEANED, PROGRESS, remove_cleaned, staged
+from tasks.inference.pipeline import Result, Shown, verdict
 from tasks.inference.shards import PHOTO_WORKERS, PhotoFile, minibatches, through_shards
 from tasks.inference.unread import ReadLabels, read_failure
 from tasks.intake.delivery import Delivery
@@ -39,7 +41,8 @@ class Skipped(BaseModel):
     reason: str
 
 
-Shown = tuple[tuple[str, str, Photo, tuple[Box, ...]] | Skipped, list[np.ndarray]]
+Read = tuple[str, str, Photo, tuple[Box, ...]] | Skipped
+"""A photo's name, digest, pixels and boxes, or why it has none."""
 
 
 class Predicted(BaseModel):
@@ -51,6 +54,8 @@ class Predicted(BaseModel):
     self_approved: bool
     photos: int
     findings: int
+    not_assessed: dict[str, int]
+    """By reason, how many of the photos have a line but no verdict."""
     skipped: list[Skipped]
     unread: dict[str, str]
     """The system's reason for each file or folder that it failed to read. If there are any, the run is incomplete."""
@@ -58,31 +63,38 @@ class Predicted(BaseModel):
     predictions: Path
 
 
+def _line(family: Family, photo: Photo, boxes: Sequence[Box], result: Result, name: str, out: Path) -> Values:
+    """A finding in a crop that the model knows stands, whatever the photo's other crops show."""
+    if any(result.declined) and not all(result.declined):
+        known = family.record(photo, result.known(boxes), result.known(result.predictions), name, out)
+        if family.is_finding(known):
+            return verdict("") | known
+    return verdict(result.why) | family.record(photo, boxes, result.predictions, name, out)
+
+
 def predict_shard(
-    model: Model, run_id: str, files: list[PhotoFile], inputs: Mapping[str, Path], out: Path
+    model: Model, kinds: tuple[str, ...], run_id: str, files: list[PhotoFile], inputs: Mapping[str, Path], out: Path
 ) -> list[Values | Skipped]:
     """Return a line, or why there is none, for each photo of a shard. This is a job's work."""
     parts = list(minibatches(files))
-    pipeline = job_pipeline(model, inputs, run_id, workers=min(PHOTO_WORKERS, len(parts)))
+    pipeline = job_pipeline(model, inputs, run_id, kinds, workers=min(PHOTO_WORKERS, len(parts)))
 
-    def read(file: PhotoFile) -> Shown:
+    def read(file: PhotoFile) -> Shown[Read]:
         try:
             content, photo = file.read()
             boxes = placed_boxes(file.annotations, photo)[0]
         except (PhotoError, DocumentError) as error:
-            return Skipped(path=file.name, reason=str(error)), []
-        return (file.name, digest(content), photo, boxes), pipeline.pictures(photo, boxes)
+            return Shown(Skipped(path=file.name, reason=str(error)), [])
+        return pipeline.show((file.name, digest(content), photo, boxes), photo, boxes)
 
     def predict_minibatch(minibatch: list[PhotoFile]) -> list[Values | Skipped]:
         results: list[Values | Skipped] = []
-        for subject, _, predictions in pipeline.run_in_minibatches(map(read, minibatch)):
-            if isinstance(subject, Skipped):
-                results.append(subject)
+        for shown, result in pipeline.run_in_minibatches(map(read, minibatch)):
+            if isinstance(shown.subject, Skipped):
+                results.append(shown.subject)
             else:
-                name, sha256, photo, boxes = subject
-                results.append(
-                    {"path": name, "sha256": sha256, **model.family.record(photo, boxes, predictions, name, out)}
-                )
+                name, sha256, photo, boxes = shown.subject
+                results.append({"path": name, "sha256": sha256, **_line(model.family, photo, boxes, result, name, out)})
         return results
 
     return [result for results in ahead(predict_minibatch, parts, threads=PHOTO_WORKERS) for result in results]
@@ -131,18 +143,23 @@ def predict(
     signed = {"family": model.name, "version": version.record.version, "model_sha256": version.record.model_sha256}
     signed |= {"approved": version.approved} | ({"self_approved": True} if version.self_approved else {})
     findings = 0
+    not_assessed: Counter[str] = Counter()
     skipped: list[Skipped] = []
     with staged(out, last=PREDICTIONS) as unfinished:
 
         def job(files: list[PhotoFile]) -> Job[list[Values | Skipped]]:
-            return Job(partial(predict_shard, model, run_id, files), inputs, unfinished, (model.family.name,))
+            work = partial(predict_shard, model, version.record.kinds, run_id, files)
+            return Job(work, inputs, unfinished, (model.family.name,))
 
         with (unfinished / PREDICTIONS).open("w", encoding="utf-8") as lines:
             for found in through_shards(f"{model.name}: predicting", runner, job, delivery, names, labels):
                 if isinstance(found, Skipped):
                     skipped.append(found)
                     continue
-                findings += model.family.is_finding(found)
+                if found["assessed"]:
+                    findings += model.family.is_finding(found)
+                else:
+                    not_assessed[found["why"].partition(":")[0]] += 1
                 line = {"path": found["path"], "sha256": found["sha256"], **signed, **found}
                 lines.write(json.dumps(line, ensure_ascii=False) + "\n")
         skipped = sorted(skipped + _not_read(delivery, labels), key=lambda item: item.path)
@@ -161,6 +178,7 @@ def predict(
         self_approved=version.self_approved,
         photos=len(delivery.photos) - len(skipped),
         findings=findings,
+        not_assessed=not_assessed,
         skipped=skipped,
         unread=dict(sorted(delivery.unread.items())),
         notes=delivery.notes,

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import repeat
+from operator import sub
 
 from tasks.core.errors import UsageError
 from tasks.domain.findings import Detection, NotAssessed, Observation, Scene
 from tasks.domain.photos import Photo
 from tasks.domain.samples import Box
-from tasks.inference.pipeline import Pipeline, Settings
+from tasks.family import Family
+from tasks.inference.pipeline import Pipeline, Result
 from tasks.inspection.results import Assessment
 from tasks.ledger.records import Registration
 from tasks.settings.models import Model, model_named
@@ -22,11 +25,6 @@ class Champion:
     model: Model
     registration: Registration
     fault_classes: list[str]
-
-    @property
-    def settings(self) -> Settings:
-        """An inspection declines other kinds of photo, and shows large ones at the scale of the training photos."""
-        return Settings(self.registration.kinds, self.registration.photo_side)
 
 
 def skipped(why: str) -> Assessment:
@@ -46,6 +44,7 @@ def running_order(names: Sequence[str]) -> list[str]:
 
 def _assessment(champion: Champion, observed: Observation) -> Assessment:
     threshold = champion.registration.spec.get("threshold", 0)
+    gaps = map(sub, observed.scores, observed.thresholds or repeat(threshold))
     found = bool(observed.finding) or any(detection.fault for detection in observed.detections)
     return Assessment(
         outcome="not assessed" if observed.not_assessed else "finding" if found else "clear",
@@ -53,9 +52,30 @@ def _assessment(champion: Champion, observed: Observation) -> Assessment:
         version=champion.registration.version,
         model_sha256=champion.registration.model_sha256,
         seen=list(observed.detections),
-        certainty=min((abs(score - threshold) for score in observed.scores), default=threshold),
+        certainty=min(map(abs, gaps), default=threshold),
         finds_faults=champion.model.family.finds_faults,
     )
+
+
+def _observe(family: Family, scene: Scene, regions: Sequence[Box], result: Result) -> Observation:
+    """A finding in a crop that the model knows stands, whatever the photo's other crops show."""
+    if all(result.declined):
+        raise NotAssessed(result.why)
+    observed = family.observe(scene, result.known(regions), result.known(result.predictions))
+    if observed.finding or any(detection.fault for detection in observed.detections):
+        return observed
+    return replace(observed, not_assessed=result.why) if any(result.declined) else observed
+
+
+def _with_cleaned(family: Family, original: Assessment, cleaned: Assessment) -> Assessment:
+    """Return the result for a photo that was cleaned. Cleaning may show more faults, but it hides none."""
+    if cleaned.outcome == "not assessed":
+        return original
+    if original.outcome != "finding":
+        return cleaned.model_copy(update={"on_cleaned_photo": True})
+    faults = [new for new in cleaned.seen if new.fault]
+    further = [new for new in faults if not any(family.same_thing(new, old) for old in original.seen)]
+    return original.model_copy(update={"seen": [*original.seen, *further], "on_cleaned_photo": bool(further)})
 
 
 @dataclass(frozen=True)
@@ -69,13 +89,16 @@ class Champions:
     def _run(self, champion: Champion, scene: Scene) -> tuple[Assessment, Photo]:
         family = champion.model.family
         pipeline = self.pipelines[champion.model.name]
-        declined = pipeline.declines(scene.photo)
-        if declined:
-            return skipped(declined), scene.photo
         photo = scene.photo
+        declined = pipeline.other_camera(photo.kind, photo.sensor)
+        if not declined and family.changes_photos:
+            # Asked first, since cleaning a photo takes far longer.
+            (declined,) = pipeline.unfamiliar([photo.pixels])
+        if declined:
+            return skipped(declined), photo
         try:
             regions = family.regions(scene)
-            observed = family.observe(scene, regions, pipeline.predict(photo, regions))
+            observed = _observe(family, scene, regions, pipeline.predict(photo, regions))
             assessment = _assessment(champion, observed)
             photo = photo if observed.changed is None else photo.with_pixels(observed.changed)
         except NotAssessed as reason:
@@ -97,8 +120,10 @@ class Champions:
             family = champion.model.family
             photo = [original, *(changed[other] for other in changed if other in family.needs)][-1]
             earlier = {other: detections[other] for other in family.needs}
-            results[name], after = self._run(champion, Scene(photo, boxes, box_error, earlier, champion.fault_classes))
-            results[name].on_cleaned_photo = photo is not original and results[name].outcome != "not assessed"
+            scene = Scene(original, boxes, box_error, earlier, champion.fault_classes, champion.registration.spec)
+            results[name], after = self._run(champion, replace(scene, photo=photo))
+            if photo is not original:
+                results[name] = _with_cleaned(family, self._run(champion, scene)[0], results[name])
             detections[family.name] += results[name].seen
             if after is not photo:
                 changed[family.name] = after

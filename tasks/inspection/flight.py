@@ -39,6 +39,8 @@ from tasks.settings.models import model_named, model_names
 from tasks.settings.params import load_params
 
 TABLE, MAP, REPORT = "findings.csv", "findings.geojson", "report.html"
+PIPELINE_REVISION = 2
+"""Results that an earlier revision kept are made again, since it called other photos clear."""
 
 
 class Inspection(BaseModel):
@@ -132,7 +134,7 @@ def inspect_shard(
     """Return the results of a shard's photos, and write their pictures under `out`. This is a job's work."""
     workers = min(PHOTO_WORKERS, len(files))
     pipelines = {
-        name: job_pipeline(champion.model, inputs, run_id, champion.settings, workers)
+        name: job_pipeline(champion.model, inputs, run_id, champion.registration.kinds, workers)
         for name, champion in models.items()
         if champion
     }
@@ -188,7 +190,7 @@ def _assess(workspace: Workspace, history: History, flight: Delivery, out: Path,
     inputs = dict(ChainMap(*(version_files(workspace.store, history[name].version(None)) for name in models)))
     boxes = ReadLabels(flight)
     setup = {name: (champion.registration.model_sha256, champion.fault_classes) for name, champion in models.items()}
-    stamps = _stamps(flight, boxes, [list(champions), setup])
+    stamps = _stamps(flight, boxes, [PIPELINE_REVISION, list(champions), setup])
     run_id = uuid.uuid4().hex
 
     def job(files: list[PhotoFile]) -> Job[list[Inspected]]:

@@ -11,8 +11,6 @@ from tasks.inference.out_folder import CLEANED, PROGRESS, remove_cleaned
 from tasks.inspection.results import Inspected
 
 PARTS = ("marked.jpg", "original.jpg", CLEANED, "json")
-STORED_READ_FAILURE = "unreadable: it cannot be read ("
-"""Folders from earlier releases hold such results. They say nothing of the photo."""
 
 
 def kept_file(out: Path, stamp: str, part: str = "json") -> Path:
@@ -56,8 +54,5 @@ def prune(out: Path, stamps: Collection[str], unread: Collection[str]) -> None:
 def finished_stamps(out: Path) -> set[str]:
     """Return the stamps of the photos that need no second look."""
     return {
-        result.stamp
-        for result in kept_results(out)
-        if not any(found.why.startswith(STORED_READ_FAILURE) for found in result.families.values())
-        and (not result.cleaned or (out / CLEANED / result.path).exists())
+        result.stamp for result in kept_results(out) if not result.cleaned or (out / CLEANED / result.path).exists()
     }

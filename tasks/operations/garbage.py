@@ -6,7 +6,7 @@ from tasks.core.workspace import Workspace
 from tasks.ledger.history import History
 from tasks.versioning import cache
 
-SCRATCH = ("checkpoints", "trials", "scores", "reports")
+SCRATCH = ("checkpoints", "features", "trials", "scores", "reports")
 
 
 def collect_garbage(workspace: Workspace) -> int:

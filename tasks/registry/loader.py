@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import asdict
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ def _plain(value: object) -> object:
     return json.dumps(value) if isinstance(value, list) else value
 
 
-def table(predictions: list[Any]) -> pd.DataFrame:
-    return pd.DataFrame([{key: _plain(value) for key, value in asdict(answer).items()} for answer in predictions])
+def table(steps: Any, results: list[Any]) -> pd.DataFrame:
+    """Return a row for each result of the module `steps`, which is the pipeline or its copy."""
+    rows = ({**steps.fields(one.predictions[0]), "assessed": not one.why, "why": one.why} for one in results)
+    return pd.DataFrame([{key: _plain(value) for key, value in row.items()} for row in rows])
 
 
 class PhotoModel:
@@ -31,11 +33,15 @@ class PhotoModel:
     def __init__(self, folder: Path) -> None:
         module, _, name = (folder / "predictor").read_text().partition(":")
         predictor = getattr(import_module(f".{module}", __package__), name).load(folder)
-        self._pipeline = import_module(".pipeline", __package__).Pipeline(predictor.predict)
+        distances = partial(import_module(".glance", __package__).distances, predictor.run)
+        familiarity = import_module(".folders", __package__).read_card(folder).get("familiarity")
+        kinds = json.loads((folder / "kinds.json").read_bytes())
+        self._steps = import_module(".pipeline", __package__)
+        self._pipeline = self._steps.Pipeline(predictor.predict, distances, familiarity, kinds)
         self._decode = import_module(".photos", __package__).decode
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return table([self._pipeline.predict(self._decode(bytes(photo)))[0] for photo in frame["photo"]])
+        return table(self._steps, [self._pipeline.predict(self._decode(bytes(photo))) for photo in frame["photo"]])
 
 
 def _load_pyfunc(path: str) -> PhotoModel:

@@ -1,8 +1,10 @@
 """Packs a model for outsiders, who load it with `mlflow.pyfunc` and need no Linewarden. Nothing in it is pickled."""
 
+import json
 import shutil
 import tempfile
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -12,17 +14,18 @@ from mlflow.models import infer_signature
 
 from models.folders import CARD, WEIGHTS
 from tasks.family import Family
+from tasks.inference import pipeline
 from tasks.inference.loading import load_predictor
 from tasks.registry import loader
 from tasks.settings import code
 
 
-def save_pyfunc(family: Family, folder: Path, target: Path) -> None:
+def save_pyfunc(family: Family, folder: Path, kinds: Sequence[str], target: Path) -> None:
     """Write the model in `folder` to `target` as an MLflow model that carries its own code."""
     # A name of its own leaves the outsider's `models` alone, and lets two versions load in one process.
     name = f"linewarden_{family.name}_{code.handling_digest(family)[:12]}"
     own = code.package_of(family.predictor)
-    predictions = load_predictor(family, folder).predict([np.zeros((64, 64, 3), np.uint8)])
+    example = pipeline.Result(load_predictor(family, folder).predict([np.zeros((64, 64, 3), np.uint8)]), [""])
     # MLflow asks for an input example, which would put a photo into the registry.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
         package = Path(scratch, name)
@@ -34,12 +37,13 @@ def save_pyfunc(family: Family, folder: Path, target: Path) -> None:
         for part in (CARD, WEIGHTS):
             shutil.copyfile(folder / part, weights / part)
         (weights / "predictor").write_text(f"{own.name}.{family.predictor.rpartition('.')[2]}")
+        (weights / "kinds.json").write_text(json.dumps(kinds))
         mlflow.pyfunc.save_model(
             str(target),
             loader_module=f"{name}.loader",
             data_path=str(weights),
             code_paths=[str(package)],
-            signature=infer_signature(pd.DataFrame({"photo": [b""]}), loader.table(predictions)),
+            signature=infer_signature(pd.DataFrame({"photo": [b""]}), loader.table(pipeline, [example])),
             pip_requirements=[
                 f"{library}=={code.libraries()[library].partition('+')[0]}" for library in code.NUMERICAL
             ],

@@ -59,6 +59,8 @@ class Params:
     def values(self, model: Model, stage: str, tuned: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """All of a stage's settings: the preset, then tuning's winners, then what a person set."""
         preset = model.family.stages[stage].presets.get(self.general.preset, {})
+        if self.inspect.faults is not None and hasattr(model.family.stages[stage].config, "faults"):
+            preset = {**preset, "faults": list(self.inspect.faults)}
         values = {**preset, **(tuned or {}), **self.by_hand.get(model.name, {}).get(stage, {})}
         return {key.rstrip("_"): value for key, value in asdict(stage_config(model, stage, values)).items()}
 

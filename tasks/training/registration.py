@@ -15,6 +15,7 @@ from tasks.datasets.versions import current_samples
 from tasks.evaluation.figures import draw_figures
 from tasks.evaluation.scoring import Row, metrics_of, rank, score_split
 from tasks.formats.manifest import in_split
+from tasks.inference.loading import Runnable
 from tasks.ledger.chain import Entries, Ledger
 from tasks.ledger.history import History
 from tasks.ledger.records import DataChange, Metrics, Registration, StageRecord
@@ -44,7 +45,7 @@ class Trained:
 def validate_recipe(workspace: Workspace, model: Model, recipe: str) -> Trained:
     """Score a recipe's final stage on the validation split."""
     folder = _output(workspace, model, model.family.recipes[recipe].final)
-    rows = score_split(workspace, model, folder, in_split(current_samples(workspace, model.name), "val"))
+    rows = score_split(workspace, model, Runnable(folder), in_split(current_samples(workspace, model.name), "val"))
     trained = Trained(recipe, folder, rows, metrics_of(model.family, rows))
     say(f"{model.name} {recipe}: validation {model.family.primary} {rank(model.family, trained.metrics)[0]:.4f}")
     return trained
@@ -52,6 +53,12 @@ def validate_recipe(workspace: Workspace, model: Model, recipe: str) -> Trained:
 
 def _output(workspace: Workspace, model: Model, stage: str, name: str | None = None) -> Path:
     return workspace.root / node(model.name, stage).outputs[name or stage]
+
+
+def _kinds(workspace: Workspace, model: Model) -> tuple[str, ...]:
+    """The kinds of picture that make up a fair share of the training photos."""
+    kinds = Counter(sample.kind for sample in in_split(current_samples(workspace, model.name), "train"))
+    return tuple(sorted(kind for kind, count in kinds.items() if count >= LEAST_KIND_SHARE * kinds.total()))
 
 
 def _log_recipe(
@@ -73,7 +80,7 @@ def _log_recipe(
         draw_figures(model.family, trained.rows, Path(scratch, "validation"))
         if chosen:
             model.family.draw_data(_output(workspace, model, PREPARE, "train"), Path(scratch, "data"))
-            save_pyfunc(model.family, trained.folder, Path(scratch, "model"))
+            save_pyfunc(model.family, trained.folder, _kinds(workspace, model), Path(scratch, "model"))
         run.files(Path(scratch))
     return run.id
 
@@ -130,7 +137,6 @@ def register(
     since = history.version(None).record.commit if history.champion else None
     card = read_card(best.folder)
     training = in_split(current_samples(workspace, model.name), "train")
-    kinds = Counter(sample.kind for sample in training)
     number = len(history.versions) + 1
     registration = Registration(
         version=number,
@@ -142,7 +148,7 @@ def register(
         weights_sha256=file_digest(best.folder / WEIGHTS),
         spec=card["spec"],
         pretrained=card["pretrained"],
-        kinds=tuple(sorted(kind for kind, count in kinds.items() if count >= LEAST_KIND_SHARE * len(training))),
+        kinds=_kinds(workspace, model),
         photo_side=round(median(max(sample.width, sample.height) for sample in training)),
         data_entry=data.number,
         data_version=history_now.data_version,

@@ -62,13 +62,14 @@ def train(
     out: Path,
     label: str,
     watch: Callable[[float], None] | None = None,
+    features: Path | None = None,
 ) -> None:
-    """Checkpoints lie in `scratch`, since DVC deletes `out` before a stage runs."""
+    """Checkpoints lie in `scratch`, since DVC deletes `out` before a stage runs. `features` is the cache."""
     checkpoints = scratch / "checkpoints" / stage_key(stage, plan, inputs)
     config = stage_config(model, stage, plan["settings"], PLAN)
     out.mkdir(parents=True, exist_ok=True)
     with bar(label) as advance:
-        run = Run(seed=plan["seed"], checkpoints=checkpoints, progress=advance, watch=watch)
+        run = Run(seed=plan["seed"], checkpoints=checkpoints, features=features, progress=advance, watch=watch)
         try:
             _cached_weights_first(lambda: resolve_name(model.family.stages[stage].function)(config, inputs, out, run))
         except TrainingError as error:
@@ -95,7 +96,9 @@ def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mappin
             lambda sample: list(model.family.pack(sample, folder, classes, config)),
             in_split(samples, split),
         )
-        write_pack(path, (arrays for of_sample in packed for arrays in of_sample), classes)
+        sensors = {sample.sensor(folder) for sample in in_split(samples, split)}
+        sensor = sensors.pop() if len(sensors) == 1 else ""
+        write_pack(path, (arrays for of_sample in packed for arrays in of_sample), classes, sensor)
 
 
 def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan) -> None:
@@ -108,7 +111,8 @@ def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan)
     if stage == PREPARE:
         prepare(workspace, model, plan, outputs)
     else:
-        train(workspace.state, model, stage, plan, inputs, outputs[stage], f"{model.name}: {stage}")
+        label = f"{model.name}: {stage}"
+        train(workspace.state, model, stage, plan, inputs, outputs[stage], label, features=workspace.features)
 
 
 def run_stage(workspace: Workspace, name: str) -> None:

@@ -1,6 +1,6 @@
 """Insulators and their faults: boxes on infrared or visible photos. The classes come from the data."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,28 +8,27 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
+from models import familiarity_config
 from models.insulator import config
-from models.insulator.inference import Detections, rescale
-from models.insulator.tiling import detect_at_scale
+from models.insulator.inference import repeats, unseen
 from models.packs import Arrays
-from tasks.core.errors import UsageError
-from tasks.core.names import fold
 from tasks.domain import drawing
-from tasks.domain.findings import TOWER_CLASSES, Detection, Observation, Scene
+from tasks.domain.findings import Detection, Observation, Scene
 from tasks.domain.photos import Photo
 from tasks.domain.readings import Reading
 from tasks.domain.recipes import Knob, Recipe, Stage
-from tasks.domain.samples import CROWD, Box, Sample
-from tasks.domain.scores import Curve, Scored, Values
-from tasks.families.insulator import scores
+from tasks.domain.samples import Box, Sample
+from tasks.domain.scores import DECLINED, Curve, Scored, Values
+from tasks.families.insulator import decisions, packs, scores
 from tasks.family import Family
 from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels
 from tasks.intake.labels.sheets import Sheets
 
 IGNORED_COLOUR = "#c8c8c8"
-SOUND_PARTS = ("insulator", "insulators", "insulator string", "绝缘子", *TOWER_CLASSES)
-SMOKE = {"steps": 4, "batch": 2, "width": 32}
+NO_FAULT_CLASS = "the model knows no class that is a fault"
+SMOKE = {"steps": 4, "batch": 2, "width": 32} | familiarity_config.SMOKE
+CLOSE_SMOKE = {"close_blocks": [1, 2], "close_patches": 36, "close_views": 8, "close_steps": 4, "close_batch": 2}
 FULL = {"most_passes": 300}
 STAGES = {
     "prepare": Stage(config.Prepare, presets={"smoke": {"side": 128}, "demo": {"side": 192}, "full": {"side": 1024}}),
@@ -47,9 +46,17 @@ STAGES = {
         config.Modern,
         "models.insulator.recipes:modern",
         {
-            "smoke": SMOKE,
-            "demo": {"steps": 250, "width": 32},
-            "full": FULL | {"steps": 30_000, "batch": 16, "width": 128},
+            "smoke": SMOKE | CLOSE_SMOKE,
+            "demo": {
+                "steps": 400,
+                "width": 32,
+                "close_blocks": [2, 4],
+                "close_patches": 150,
+                "close_views": 240,
+                "close_steps": 200,
+                "close_batch": 8,
+            },
+            "full": FULL | {"steps": 30_000, "batch": 16, "width": 128, "close_views": 20_000, "close_steps": 10_000},
         },
     ),
 }
@@ -69,8 +76,11 @@ class Insulator(Family):
     recipes = RECIPES
     limits = ()
     least = {"train": 3, "val": 1, "test": 1}
-    metric_names = ("ap50", "ap", "worst_class_ap50", "precision", "recall")
+    metric_names = (*scores.METRICS, *decisions.METRICS)
     primary = "ap50"
+    per_photo = ("false_alarms",)
+    decision_margins = {"fault_recall": 0.05, "false_alarms": 0.1}
+    lower_is_better = ("false_alarms", "false_clear")
     needs = ("raindrop",)
     proposes_boxes = True
     legend = "Green boxes are the labels, and grey ones are ignored. Yellow ones are what the model reports."
@@ -87,28 +97,25 @@ class Insulator(Family):
         return [box.label for box in sample.boxes]
 
     def pack(self, sample: Sample, folder: Path, classes: Sequence[str], config: Any) -> Iterator[Arrays]:
-        picture, factors = rescale(sample.photo(folder).pixels, config.side)
-        boxes = np.array([box.corners for box in sample.boxes], np.float32).reshape(-1, 4) * factors
-        labels = np.array([classes.index(box.label) for box in sample.boxes], np.int64)
-        arrays = {"picture": picture, "boxes": boxes, "labels": labels}
-        # A class that has only ignored boxes is not learnt, so no model can find it in them.
-        ignored = [item for item in sample.ignored if item.box.label in classes]
-        if ignored:
-            arrays["ignored_boxes"] = np.array([item.box.corners for item in ignored], np.float32) * factors
-            arrays["ignored_labels"] = np.array([classes.index(item.box.label) for item in ignored], np.int64)
-            arrays["ignored_crowds"] = np.array([item.reason == CROWD for item in ignored])
-        yield arrays
+        yield packs.pack_sample(sample, folder, classes, config)
 
     def score(
         self, sample: Sample, pictures: Sequence[np.ndarray], predictions: Sequence[Any], preview: Path | None
     ) -> list[Scored]:
-        return [scores.score_photo(sample.boxes, predictions[0].boxes, sample.ignored)]
+        ranking = scores.score_photo(sample.boxes, predictions[0].boxes, sample.ignored)
+        return [Scored(ranking.loss, ranking.values | decisions.score_photo(sample, predictions[0]))]
 
     def metric(self, name: str, rows: Sequence[Values]) -> float:
-        return scores.metric(name, rows)
+        return (scores if name in scores.METRICS else decisions).metric(name, rows)
+
+    def is_declined(self, row: Values) -> bool:
+        return decisions.is_declined(row)
+
+    def gated_parts(self, name: str, rows: Sequence[Values]) -> list[str]:
+        return (decisions.by_class(name, rows) if name == "fault_recall" else []) or [name]
 
     def details(self, rows: Sequence[Values]) -> dict[str, float]:
-        return scores.details(rows)
+        return scores.details(rows) | decisions.details(rows)
 
     def curves(self, rows: Sequence[Values]) -> list[Curve]:
         return scores.curves(rows)
@@ -121,31 +128,27 @@ class Insulator(Family):
 
     def caption(self, row: Values) -> str:
         right = sum(hits & 1 for hits, reported in zip(row["hits"], row["reported"], strict=True) if reported)
-        return f"found {right} of {len(row['true_label'])}, with {sum(row['reported']) - right} false"
+        found = f"found {right} of {len(row['true_label'])}, with {sum(row['reported']) - right} false"
+        return f"not assessed, though it {found}" if row.get(DECLINED) else found
 
     def record(self, photo: Photo, boxes: Sequence[Box], predictions: Sequence[Any], name: str, out: Path) -> Values:
-        return asdict(predictions[0])
+        return {"boxes": list(map(asdict, predictions[0].boxes)), "faults": predictions[0].faults}
 
     def is_finding(self, record: Values) -> bool:
-        return any(box["reported"] for box in record["boxes"])
-
-    def predict_at_scale(self, predict: Callable[[np.ndarray], Any], picture: np.ndarray, training_side: int) -> Any:
-        return Detections(detect_at_scale(lambda tile: predict(tile).boxes, picture, training_side))
+        return any(box["reported"] and box["label"] in record["faults"] for box in record["boxes"])
 
     def fault_classes(self, spec: Mapping[str, Any], named: Sequence[str] | None) -> list[str]:
-        classes = spec["classes"]
-        faults = [name for name in classes if name not in SOUND_PARTS] if named is None else list(map(fold, named))
-        for name in faults:
-            if name not in classes:
-                raise UsageError(f"params.yaml: inspect.faults: unknown class {name!r}. Known: {', '.join(classes)}.")
-        return faults
+        return packs.named_faults(spec["classes"], spec.get("faults") if named is None else named)
+
+    def same_thing(self, one: Detection, other: Detection) -> bool:
+        return repeats(one, other)
 
     def observe(self, scene: Scene, regions: Sequence[Box], predictions: Sequence[Any]) -> Observation:
         boxes = predictions[0].boxes
+        faults = scene.fault_classes
         return Observation(
-            detections=[
-                Detection(b.label, b.score, b.box, b.label in scene.fault_classes) for b in boxes if b.reported
-            ],
+            detections=[Detection(b.label, b.score, b.box, b.label in faults) for b in boxes if b.reported],
             scores=[box.score for box in boxes],
-            not_assessed="" if scene.fault_classes else "the model knows no class that is a fault",
+            thresholds=[scene.spec.get("thresholds", {}).get(box.label, scene.spec["threshold"]) for box in boxes],
+            not_assessed=unseen(boxes, scene.spec["classes"], faults) if faults else NO_FAULT_CLASS,
         )

@@ -1,7 +1,7 @@
 """COCO's average precision, and precision and recall at the stored threshold, overall and by class and size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,9 +12,29 @@ from models.insulator.matching import IGNORED, Ignored, areas, average_precision
 from tasks.domain.samples import CROWD, Box, IgnoredBox
 from tasks.domain.scores import Curve, Scored, Values
 
+METRICS = ("ap50", "ap", "worst_class_ap50", "precision", "recall")
 LEVELS = np.linspace(0.5, 0.95, 10)
 SIZES = ("small", "medium", "large")
 SIZE_EDGES = (32**2, 96**2)
+
+
+def _corners(truth: Sequence[Box], detections: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    true = np.array([box.corners for box in truth]).reshape(-1, 4)
+    return true, np.array([detection.box for detection in detections]).reshape(-1, 4)
+
+
+def match_boxes(
+    truth: Sequence[Box], detections: Sequence[Any], ignored: Sequence[IgnoredBox], levels: Iterable[float]
+) -> np.ndarray:
+    """Return, for each IoU level and each detection, the index of the true box that it takes, or -1, or `IGNORED`."""
+    true, found = _corners(truth, detections)
+    true_labels, labels = (np.array([item.label for item in side], str) for side in (truth, detections))
+    regions = Ignored(
+        np.array([item.box.corners for item in ignored]).reshape(-1, 4),
+        np.array([item.box.label for item in ignored], str),
+        np.array([item.reason == CROWD for item in ignored], bool),
+    )
+    return np.stack([match(found, labels, true, true_labels, level, regions if ignored else None) for level in levels])
 
 
 def score_photo(truth: Sequence[Box], detections: Sequence[Any], ignored: Sequence[IgnoredBox] = ()) -> Scored:
@@ -23,16 +43,8 @@ def score_photo(truth: Sequence[Box], detections: Sequence[Any], ignored: Sequen
     Its `hits` has bit n set if it matches at the n-th IoU level, and bit 10 + n if it is ignored there. One that is
     ignored at the first level is drawn, but does not count as `reported`.
     """
-    true = np.array([box.corners for box in truth]).reshape(-1, 4)
-    found = np.array([detection.box for detection in detections]).reshape(-1, 4)
-    true_labels, labels = (np.array([item.label for item in side], str) for side in (truth, detections))
-    regions = Ignored(
-        np.array([item.box.corners for item in ignored]).reshape(-1, 4),
-        np.array([item.box.label for item in ignored], str),
-        np.array([item.reason == CROWD for item in ignored], bool),
-    )
-    matches = [match(found, labels, true, true_labels, level, regions if ignored else None) for level in LEVELS]
-    taken = np.array(matches).reshape(len(LEVELS), -1)
+    true, found = _corners(truth, detections)
+    taken = match_boxes(truth, detections, ignored, LEVELS)
     counted = taken[0] != IGNORED
     scores = np.array([detection.score for detection in detections])
     right = taken[0] >= 0
@@ -42,9 +54,9 @@ def score_photo(truth: Sequence[Box], detections: Sequence[Any], ignored: Sequen
     fits = overlaps(found, true)[right, taken[0, right]]
     reported = [detection for detection in detections if detection.reported]
     values = {
-        "true_label": true_labels.tolist(),
+        "true_label": [box.label for box in truth],
         "true_size": true_sizes.tolist(),
-        "label": labels.tolist(),
+        "label": [detection.label for detection in detections],
         "size": sizes.tolist(),
         "score": scores.tolist(),
         "hits": (2 ** np.arange(2 * len(LEVELS)) @ np.concatenate([taken >= 0, taken == IGNORED])).tolist(),

@@ -1,16 +1,16 @@
 """Raindrop removal: pairs of a rainy photo and a clean one of the same scene."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from models import familiarity_config
 from models.packs import Arrays
 from models.raindrop import config
-from models.raindrop.scaling import Cleaning
 from tasks.core.store import write_whole
 from tasks.domain import drawing
 from tasks.domain.findings import Observation, Scene
@@ -24,9 +24,7 @@ from tasks.families.raindrop.quality import psnr, ssim
 from tasks.family import Family
 from tasks.intake.delivery import Delivery
 
-WET_SHARE = 0.012
-"""A photo has drops when the restorer would visibly change this much of it."""
-SMOKE = {"steps": 4, "batch": 2, "crop": 64, "width": 16}
+SMOKE = {"steps": 4, "batch": 2, "crop": 64, "width": 16} | familiarity_config.SMOKE
 STAGES = {
     "prepare": Stage(NoSettings),
     "paper": Stage(
@@ -83,8 +81,10 @@ class Raindrop(Family):
     recipes = RECIPES
     limits = LIMITS
     least = {"train": 4, "val": 1, "test": 1}
-    metric_names = ("psnr", "ssim", "gain", "dry_psnr", "input_psnr")
+    metric_names = ("psnr", "ssim", "gain", "dry_psnr", "input_psnr", "wet_recall", "false_wet")
     primary = "psnr"
+    lower_is_better = ("false_wet",)
+    needless_change = "false_wet"
     changes_photos = True
     legend = "The rainy photo is left of the slider, and the cleaned one right of it."
     in_decibels = ("psnr", "gain", "dry_psnr", "input_psnr")
@@ -116,10 +116,14 @@ class Raindrop(Family):
         if preview:
             write_whole(preview, drawing.jpeg(drawing.preview(Image.fromarray(cleaned))))
         values = {"psnr": after, "ssim": ssim(cleaned, clean), "gain": after - before, "input_psnr": before}
-        return [Scored(-after, values | {"dry_psnr": psnr(predictions[1].picture, pictures[1])})]
+        values["dry_psnr"] = psnr(predictions[1].picture, pictures[1])
+        return [Scored(-after, values | {"wet_recall": predictions[0].wet, "false_wet": predictions[1].wet})]
 
     def metric(self, name: str, rows: Sequence[Values]) -> float:
         return sum(row[name] for row in rows) / len(rows) if rows else math.nan
+
+    def changes(self, prediction: Any) -> bool:
+        return prediction.wet
 
     def curves(self, rows: Sequence[Values]) -> list[Curve]:
         shares = np.linspace(0, 1, len(rows)).tolist()
@@ -139,13 +143,10 @@ class Raindrop(Family):
     def record(self, photo: Photo, boxes: Sequence[Box], predictions: Sequence[Any], name: str, out: Path) -> Values:
         """The cleaned photo has the name and type of the original."""
         write_whole(out / "cleaned" / name, encode(predictions[0].picture, photo, name))
-        return {"output": f"cleaned/{name}"}
-
-    def predict_at_scale(self, predict: Callable[[np.ndarray], Any], picture: np.ndarray, training_side: int) -> Any:
-        return Cleaning(lambda small: predict(small).picture, picture, training_side)
+        return {"output": f"cleaned/{name}", "share": predictions[0].share, "wet": predictions[0].wet}
 
     def observe(self, scene: Scene, regions: Sequence[Box], predictions: Sequence[Any]) -> Observation:
-        (cleaning,) = predictions
-        if cleaning.share < WET_SHARE:
+        (cleaned,) = predictions
+        if not cleaned.wet:
             return Observation()
-        return Observation(finding=f"drops on {cleaning.share:.1%} of the photo", changed=cleaning.applied())
+        return Observation(finding=f"drops on {cleaned.share:.1%} of the photo", changed=cleaned.picture)

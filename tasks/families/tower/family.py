@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, fromarray
 
+from models import familiarity_config
 from models.packs import Arrays
 from models.tower import config
 from models.tower.inference import CLASSES, SIDE, THUMBNAIL_SIDE, square
@@ -18,7 +19,7 @@ from tasks.domain.photos import Photo
 from tasks.domain.readings import Limit, Reading
 from tasks.domain.recipes import Knob, NoSettings, Recipe, Stage
 from tasks.domain.samples import SPLIT_NAMES, Box, Sample
-from tasks.domain.scores import Curve, Scored, Values
+from tasks.domain.scores import DECLINED, Curve, Scored, Values
 from tasks.families.tower import figures
 from tasks.family import Family
 from tasks.intake.delivery import Delivery, folders_of
@@ -41,6 +42,7 @@ LIMITS = (
     Limit("sharpness", "sharpness", "it is blurred (sharpness {value:.3f}; it needs {low:g})", low=0.09),
 )
 SMOKE = {"steps": 4, "batch": 8}
+FINAL_SMOKE = SMOKE | familiarity_config.SMOKE
 STAGES = {
     "prepare": Stage(NoSettings),
     "digits": Stage(config.Digits, "tasks.families.tower.digits:digits"),
@@ -66,12 +68,12 @@ STAGES = {
     "finetune": Stage(
         config.Finetune,
         "models.tower.paper:finetune",
-        {"smoke": SMOKE, "demo": {"steps": 800, "leaned_share": 0.1}, "full": {"steps": 30_000}},
+        {"smoke": FINAL_SMOKE, "demo": {"steps": 800, "leaned_share": 0.1}, "full": {"steps": 30_000}},
     ),
     "modern": Stage(
         config.Modern,
         "models.tower.modern:modern",
-        {"smoke": SMOKE, "demo": {"steps": 100, "batch": 16}, "full": {"steps": 10_000, "batch": 64}},
+        {"smoke": FINAL_SMOKE, "demo": {"steps": 100, "batch": 16}, "full": {"steps": 10_000, "batch": 64}},
     ),
 }
 RECIPES = {
@@ -133,6 +135,8 @@ class Tower(Family):
     least = {"train": 5, "val": 2, "test": 2}
     metric_names = ("auc", "ap", "accuracy", "recall", "false_alarms")
     primary = "auc"
+    decision_margins = {"recall": 0.05, "false_alarms": 0.05}
+    lower_is_better = ("false_alarms",)
     reads_crops = True
     needs = ("raindrop", "insulator")
     proposes_boxes = True
@@ -197,8 +201,9 @@ class Tower(Family):
             if truth.all() or not truth.any():
                 return math.nan
             return separation(scores, truth) if name == "auc" else figures.average_precision(scores, truth)
-        alarm = np.array([row["alarm"] for row in rows], bool)
-        counted = {"accuracy": alarm == truth, "recall": alarm[truth], "false_alarms": alarm[~truth]}[name]
+        assessed = np.array([not row.get(DECLINED) for row in rows], bool)
+        alarm = np.array([row["alarm"] for row in rows], bool) & assessed
+        counted = {"accuracy": (alarm == truth) & assessed, "recall": alarm[truth], "false_alarms": alarm[~truth]}[name]
         return float(counted.mean()) if counted.size else math.nan
 
     def curves(self, rows: Sequence[Values]) -> list[Curve]:
@@ -214,7 +219,7 @@ class Tower(Family):
         return fromarray(square(self.test_pictures(sample, folder)[row["part"]], 256))
 
     def caption(self, row: Values) -> str:
-        outcome = "right" if row["alarm"] == row["truth"] else "wrong"
+        outcome = "not assessed" if row.get(DECLINED) else "right" if row["alarm"] == row["truth"] else "wrong"
         return f"{CLASSES[row['truth']]}, scored {row['score']:.3f}: {outcome}"
 
     def record(self, photo: Photo, boxes: Sequence[Box], predictions: Sequence[Any], name: str, out: Path) -> Values:

@@ -20,6 +20,7 @@ from tasks.domain.recipes import Knob
 from tasks.evaluation.bootstrap import resampled
 from tasks.evaluation.scoring import metrics_of, rank, score_split
 from tasks.formats.manifest import in_split
+from tasks.inference.loading import Runnable
 from tasks.ledger.history import History
 from tasks.ledger.records import TrialRecord, TuningRecord
 from tasks.settings.models import Model
@@ -99,10 +100,12 @@ class Tuner:
         stages = tuned_stages(self.model, self.recipe)
         plans = {node.name: stage_plan(self.model, node.name, self.params, trial.params) for node in stages}
         for plan in plans.values():
-            plan["settings"]["steps"] = math.ceil(plan["settings"]["steps"] / TRIAL_SHARE)
+            for key in plan["settings"].keys() & {"steps", "close_steps"}:
+                plan["settings"][key] = math.ceil(plan["settings"][key] / TRIAL_SHARE)
         paths = {name: self.workspace.root / path for node in stages for name, path in node.inputs.items()}
         inputs = {name: path for name, path in paths.items() if name not in plans} | {KEPT: self._kept}
-        work = partial(run_trial, self.model, plans, study.get_trials(states=[TrialState.COMPLETE]), label)
+        complete = study.get_trials(states=[TrialState.COMPLETE])
+        work = partial(run_trial, self.model, plans, complete, label, self.workspace.features)
         return Job(work, inputs, self._kept, (self.model.family.name,))
 
     def _tell(self, study: optuna.Study, trial: optuna.Trial, outcome: TrialResult, label: str, number: int) -> None:
@@ -114,7 +117,7 @@ class Tuner:
             study.tell(trial, state=TrialState.PRUNED)
             return
         val = in_split(current_samples(self.workspace, self.model.name), "val")
-        rows = score_split(self.workspace, self.model, self._kept / outcome.model, val)
+        rows = score_split(self.workspace, self.model, Runnable(self._kept / outcome.model), val)
         family = self.model.family
         metrics = metrics_of(family, rows)
         ranking = rank(family, metrics)

@@ -36,10 +36,15 @@ def run_trial(
     plans: Mapping[str, StagePlan],
     complete: Sequence[FrozenTrial],
     label: str,
+    features: Path,
     inputs: Mapping[str, Path],
     out: Path,
 ) -> TrialResult:
-    """Stages are kept by their settings and inputs, so trials that share an α share a GAN. It needs no database."""
+    """Stages are kept by their settings and inputs, so trials that share an α share a GAN. It needs no database.
+
+    `features` is the workspace's cache, which another host goes without.
+    """
+    cache = features if features.parent.is_dir() else None
     earlier = optuna.create_study(
         direction="maximize", pruner=optuna.pruners.PercentilePruner(GOING_ON, n_startup_trials=2)
     )
@@ -66,7 +71,7 @@ def run_trial(
             else:
                 made[stage] = out / key
                 aside = out / f"{key}.unfinished"
-                train(out, model, stage, plan, needed, aside, f"{label}: {stage}", partial(watch, place))
+                train(out, model, stage, plan, needed, aside, f"{label}: {stage}", partial(watch, place), cache)
                 aside.rename(made[stage])
     except (optuna.TrialPruned, Diverged) as stop:
         return TrialResult(scores, stop="diverged" if isinstance(stop, Diverged) else "was pruned")
