@@ -67,7 +67,7 @@ def _observe(family: Family, scene: Scene, regions: Sequence[Box], result: Resul
     return replace(observed, not_assessed=result.why) if any(result.declined) else observed
 
 
-def _with_cleaned(family: Family, original: Assessment, cleaned: Assessment) -> Assessment:
+def with_cleaned(family: Family, original: Assessment, cleaned: Assessment) -> Assessment:
     """Return the result for a photo that was cleaned. Cleaning may show more faults, but it hides none."""
     if cleaned.outcome == "not assessed":
         return original
@@ -123,7 +123,7 @@ class Champions:
             scene = Scene(original, boxes, box_error, earlier, champion.fault_classes, champion.registration.spec)
             results[name], after = self._run(champion, replace(scene, photo=photo))
             if photo is not original:
-                results[name] = _with_cleaned(family, self._run(champion, scene)[0], results[name])
+                results[name] = with_cleaned(family, self._run(champion, scene)[0], results[name])
             detections[family.name] += results[name].seen
             if after is not photo:
                 changed[family.name] = after

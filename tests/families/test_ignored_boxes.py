@@ -9,9 +9,10 @@ import pytest
 import torch
 
 from models.insulator.batches import Scenes, Truth
+from models.insulator.config import Prepare
 from models.insulator.predictor import InsulatorPredictor
-from models.insulator.recipes import matched
 from models.insulator.spec import InsulatorSpec
+from models.insulator.validation import Seen, matched
 from models.packs import Pack, write_pack
 from models.run import Run
 from tasks.datasets.versions import current_samples
@@ -81,14 +82,14 @@ def test_a_flag_that_comes_later_is_a_correction(empty, tmp_path):
 @pytest.fixture
 def pack(tmp_path):
     sample = lay_out(tmp_path, {"a.jpg": None, "a.xml": difficult_voc(OTHER)})["a.jpg"].sample
-    arrays = family_named("insulator").pack(sample, tmp_path, ["insulator"], SimpleNamespace(side=160))
+    arrays = family_named("insulator").pack(sample, tmp_path, ["insulator"], Prepare(side=160))
     write_pack(tmp_path / "pack", arrays, ["insulator"])
     return Pack(tmp_path / "pack")
 
 
 def test_the_threshold_is_chosen_without_ignored_boxes(pack):
     found = [SimpleNamespace(label=BOX[0], box=box[1:], score=score) for box, score in ((BOX, 0.9), (OTHER, 0.6))]
-    scores, hits, true_count = matched(SimpleNamespace(predict=lambda _: [SimpleNamespace(boxes=found)]), pack)
+    scores, hits, true_count = matched([Seen(pack[0], found, (120, 160))], BOX[0], 0, 0.5)
     assert (scores.tolist(), hits.tolist(), true_count) == ([0.6], [True], 1)
 
 

@@ -89,7 +89,10 @@ def test_tiles_leave_no_seam_and_any_size_is_kept(recipe, monkeypatch):
 def test_a_cleaned_photo_keeps_its_type_exif_and_position(tmp_path, name):
     stored = CLEAN.transpose(Image.Transpose.ROTATE_90)
     photo = decode(save(tmp_path / name, stored, exif=exif(6, position=(40.5, 116.25))))
-    output = tmp_path / RAINDROP.record(photo, [], [inference.Cleaned(photo.pixels)], name, tmp_path)["output"]
+    output = (
+        tmp_path
+        / RAINDROP.record(photo, [], [inference.Cleaned(0.5, True, lambda: photo.pixels)], name, tmp_path)["output"]
+    )
     cleaned = decode(output)
     assert (cleaned.format, cleaned.position, cleaned.camera) == (photo.format, (40.5, 116.25), "DJI FC6310")
     assert cleaned.image.size == CLEAN.size

@@ -1,4 +1,4 @@
-"""The three real families, through the whole flow on the `smoke` preset, with no download."""
+"""The three real families, through the whole flow on the `smoke` preset."""
 
 import json
 import sys

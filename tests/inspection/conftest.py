@@ -2,9 +2,11 @@
 
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from models.raindrop import inference
 from tasks.operations.survey.flight import render_flight
 from tasks.operations.survey.sample import render
 from tests.sites import REVIEWER, new_site
@@ -68,7 +70,10 @@ def out(tmp_path):
 @pytest.fixture
 def all_wet(monkeypatch):
     """Every visible photo is cleaned, whatever the restorer learnt."""
-    monkeypatch.setattr("tasks.families.raindrop.family.WET_SHARE", 0)
+    restore = inference._restore
+    monkeypatch.setattr(
+        inference, "_restore", lambda run, spec, photo: restore(run, SimpleNamespace(wet_share=0), photo)
+    )
 
 
 @pytest.fixture

@@ -3,8 +3,10 @@
 import pytest
 
 from tasks.core.errors import UsageError
+from tasks.domain.findings import Detection
 from tasks.families import family_named
-from tasks.inspection.champions import running_order
+from tasks.inspection.champions import running_order, with_cleaned
+from tasks.inspection.results import Assessment
 from tests.drawing import write
 from tests.inspection.findings import sheet
 
@@ -31,3 +33,25 @@ def test_a_family_runs_after_those_that_it_needs(monkeypatch):
     monkeypatch.setattr(family_named("raindrop"), "needs", ("tiny",))
     with pytest.raises(UsageError, match="need each other's results"):
         running_order(names)
+
+
+def seen(*boxes, why=""):
+    found = [Detection("defect", 0.9, box, fault=True) for box in boxes]
+    return Assessment(outcome="not assessed" if why else "finding" if found else "clear", why=why, seen=found)
+
+
+HERE, NEARLY_HERE, THERE = (0, 0, 20, 20), (2, 2, 21, 21), (50, 50, 70, 70)
+
+
+@pytest.mark.parametrize(
+    ("cleaned", "boxes"),
+    [
+        (seen(), [HERE]),
+        (seen(why="no insulator seen"), [HERE]),
+        (seen(NEARLY_HERE), [HERE]),
+        (seen(THERE), [HERE, THERE]),
+    ],
+)
+def test_cleaning_hides_no_fault_that_the_original_shows(cleaned, boxes):
+    result = with_cleaned(family_named("insulator"), seen(HERE), cleaned)
+    assert (result.outcome, [tuple(found.box) for found in result.seen]) == ("finding", boxes)

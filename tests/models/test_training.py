@@ -42,7 +42,7 @@ def test_a_model_that_no_longer_gives_its_answer_does_not_load(tmp_path):
     assert model_digest(tmp_path) != digest
     with pytest.raises(ModelError, match="no longer gives the answer"):
         RaindropPredictor.load(tmp_path)
-    (tmp_path / "model.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "model.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(ModelError, match="newer Linewarden"):
         RaindropPredictor.load(tmp_path)
 

@@ -10,6 +10,8 @@ import pytest
 from PIL import Image
 
 from tasks.datasets.versions import current_samples
+from tasks.evaluation.scoring import decode_rows
+from tasks.inference.pipeline import UNFAMILIAR
 from tasks.operations.survey.flight import HOT, LEANING, WET, render_flight
 from tests.drawing import save, voc, write
 from tests.sites import REVIEWER, new_site
@@ -22,6 +24,12 @@ sys.modules.update(dict.fromkeys(["torch", "torchvision", "timm", "models", "tas
 sys.argv.pop(0)
 sys.path[0] = sys.argv[0].rpartition("/")[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+THROUGH_MLFLOW = """
+import sys, mlflow, pandas
+mlflow.set_tracking_uri("sqlite:///.linewarden/mlflow.db")
+photos = pandas.DataFrame({"photo": [open(path, "rb").read() for path in sys.argv[2:]]})
+print(mlflow.pyfunc.load_model(f"models:/{sys.argv[1]}@champion").predict(photos).to_json(orient="records"))
 """
 
 
@@ -53,7 +61,8 @@ def test_the_planted_faults_are_found_and_nothing_unseen_is_clear(site, tmp_path
         ("raindrop", f"000{WET}_W.JPG"),
     }
     assert len(found) <= 4
-    assert done["not_assessed"]["tower"] == {"wrong kind": 8, "unreadable": 1, "no tower box": 1}
+    assert done["not_assessed"]["tower"] == {"unreadable": 1, "no tower box": 9}
+    assert done["not_assessed"]["insulator"] == {"unreadable": 1, UNFAMILIAR: 9}
     assert [row["outcome"] for row in rows if row["path"] == "./=cut.jpg"] == ["not assessed"] * 3
     assert [path.name for path in (tmp_path / "out/cleaned").rglob("*.JPG")] == [f"DJI_000{WET}_W.JPG"]
     features = json.loads((tmp_path / "out/findings.geojson").read_text())["features"]
@@ -84,7 +93,7 @@ def test_labels_that_come_back_unchanged_never_judge_until_confirmed(site, tmp_p
     site = site.copy(tmp_path / "site")
     site("inspect", "flight", "--out", tmp_path / "out", "--labels")
     labels, before = tmp_path / "out/labels/insulator", site("status")["insulator"]["photos"]["test"]
-    write(labels / "DCIM/100MEDIA/DJI_0001_T.xml", voc(("insulator", 5, 5, 50, 90), size=(320, 240)))
+    write(labels / "DCIM/100MEDIA/DJI_0001_T.xml", voc(("insulator", 5, 5, 50, 90), size=(960, 720)))
     assert site("ingest", "insulator", labels, "--split", "test")["splits"]["test"] == before + 1
     assert sum(sample.model_labelled for sample in current_samples(site.workspace, "insulator")) == 7
     write(labels / "labels.csv", "file,confirmed\nDJI_0002_T.JPG,yes\n")
@@ -107,3 +116,51 @@ def test_an_export_gives_the_same_results_without_torch(site, tmp_path, family):
     else:
         numbers = [[[b["score"], *b.get("box", [])] for b in line.get("boxes", [line])] for line in (ours, theirs)]
     assert np.allclose(*numbers, atol=0.02)
+
+
+def through_doors(site, family, photo, folder):
+    """The line that `predict`, the export and MLflow's model each give for a photo."""
+    site("predict", family, photo, "--out", folder / "predicted")
+    site("export", family, "--out", folder / "field")
+    exported = site.shell(sys.executable, folder / "field/predict.py", photo, "--out", folder / "cleaned").stdout
+    (served,) = json.loads(site.shell(sys.executable, "-c", THROUGH_MLFLOW, family, photo).stdout)
+    return json.loads((folder / "predicted/predictions.jsonl").read_text()), json.loads(exported), served
+
+
+def test_one_photo_gives_the_same_boxes_through_every_door(site, tmp_path):
+    version = site.history["insulator"].version(1)
+    assert version.record.spec["close"]["trusted"] == ["hot end"]
+    row = next(
+        row
+        for row in decode_rows(site.workspace.store.get(version.report.rows))
+        if "hot end" in row.values["right_faults"]
+    )
+    (sample,) = [one for one in current_samples(site.workspace, "insulator") if one.sha256 == row.photo]
+    photo = write(tmp_path / "delivery/a.jpg", sample.path(site.workspace.data("insulator")).read_bytes())
+    gated = [drawn[1:] for drawn in row.values["drawn"]]
+
+    predicted, exported, served = through_doors(site, "insulator", photo, tmp_path)
+    for boxes in (predicted["boxes"], exported["boxes"], json.loads(served["boxes"])):
+        assert np.allclose([box["box"] for box in boxes if box["reported"]], gated, atol=0.05)
+    site("inspect", photo, "--out", tmp_path / "inspected")
+    (feature,) = json.loads((tmp_path / "inspected/findings.geojson").read_text())["features"]
+    assert np.allclose([seen["box"] for seen in feature["properties"]["families"]["insulator"]["seen"]], gated)
+    # Labelled with what the gate saw, the photo is scored as perfect only if `evaluate` sees the same.
+    labels = [(drawn[0].rpartition(" ")[0], *drawn[1:]) for drawn in row.values["drawn"]]
+    write(photo.with_suffix(".xml"), voc(*labels, size=(960, 720)))
+    metrics = site("evaluate", "insulator", photo.parent)["metrics"]
+    assert (metrics["ap"], metrics["precision"], metrics["recall"]) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_door_declines_a_photo_that_is_unlike_the_training_photos(site, tmp_path, family):
+    squares = np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8)
+    photo = save(tmp_path / "a.png", Image.fromarray(squares).resize((320, 240), Image.Resampling.NEAREST))
+    for line in through_doors(site, family, photo, tmp_path):
+        assert not line["assessed"]
+        assert line["why"].startswith(UNFAMILIAR)
+
+
+def test_the_restorer_is_gated_on_the_dry_photos_of_the_other_models(site):
+    found = {gate.name: gate.value for gate in site.history["raindrop"].version(1).report.gates}
+    assert [found[name] for name in ("false_wet", "false_wet on tower", "false_wet on insulator")] == [0, 0, 0]

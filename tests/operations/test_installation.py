@@ -1,11 +1,13 @@
 """What a user meets round the commands: upgrades, the network, and the shell."""
 
+import json
 import os
 import sys
 from pathlib import Path
 
 import pytest
 
+from tasks.operations.survey.sample import render
 from tests.drawing import write
 from tests.releases import RELEASES, ROOT, Release
 from tests.sites import REVIEWER, TINY_POLICY, Site
@@ -36,6 +38,10 @@ def test_the_shell_completes(nowhere, typed, offered):
     assert offered in nowhere.shell("linewarden", _LINEWARDEN_COMPLETE="complete_bash", **words).stdout.split()
 
 
+def predictions(folder):
+    return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
+
+
 @pytest.mark.parametrize("commit", RELEASES)
 @pytest.mark.slow
 def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path, commit):
@@ -59,7 +65,29 @@ def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path,
     for place, *bundle in ((site,), (Site(tmp_path / "restored"),), (nowhere, "bundle.zip")):
         assert place("audit", "verify", *bundle)["faults"] == []
     site("predict", "tiny", delivery, "--out", "../now")
-    assert (tmp_path / "now/predictions.jsonl").read_bytes() == (tmp_path / "then/predictions.jsonl").read_bytes()
+    assert predictions(tmp_path / "now") == [line | {"assessed": True} for line in predictions(tmp_path / "then")]
     assert (len(site("lineage", "tiny")["tuning"]["trials"]), site("schedule", "show")["notifies"]) == (2, True)
     assert site("retrain", "--set", "seed=1")["models"][0]["version"] == 2
     site.approve(2)
+
+
+@pytest.mark.slow
+def test_a_released_detector_keeps_its_boxes_and_its_workspace_is_told_what_it_lacks(
+    prefect, nowhere, release, tmp_path
+):
+    photos = render("insulator", tmp_path / "photos", 12)
+    release.run(
+        nowhere,
+        ("init", "site"),
+        ("cd", "site"),
+        ("sh", "sed -i 's/ap50: 0.[0-9]*/ap50: 0/g; s/\\(least_[a-z]*\\): [0-9]*/\\1: 1/' gates.yaml"),
+        ("ingest", "insulator", photos),
+        ("retrain", "insulator", "--preset", "smoke", "--recipe", "modern"),
+        ("predict", "insulator", photos, "--version", 1, "--out", "../then"),
+    )
+    site = Site(tmp_path / "site")
+    site("predict", "insulator", photos, "--version", 1, "--out", "../now")
+    then, now = ([line["boxes"] for line in predictions(tmp_path / name)] for name in ("then", "now"))
+    assert any(then)
+    assert now == then
+    assert "`fault_recall: 0.8` to its floors" in " ".join(site.run("gate", "insulator", 1, as_json=False).text.split())

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from models.insulator.inference import Detections
 from tasks.core.workspace import SHIPPED
 from tasks.datasets.grouping.groups import regroup
 from tasks.domain.samples import Box, Sample
@@ -31,13 +32,17 @@ def tower_case(random, number, flaw):
 def raindrop_case(random, number, flaw):
     clean = np.asarray(scene(number, (32, 32)))
     cleaned = (clean + random.normal(0, 4 + 4 * flaw, clean.shape)).clip(0, 255).astype(np.uint8)
-    return Sample(source=""), [clean // 2, clean], [SimpleNamespace(picture=cleaned), SimpleNamespace(picture=clean)]
+    return (
+        Sample(source=""),
+        [clean // 2, clean],
+        [SimpleNamespace(picture=cleaned, wet=True), SimpleNamespace(picture=clean, wet=False)],
+    )
 
 
 def insulator_case(random, number, flaw):
     box = (np.array([10, 10, 50, 50]) + random.normal(0, 0.5 + 14 * flaw)).tolist()
     found = SimpleNamespace(label="insulator", score=random.random(), box=box, reported=True)
-    return Sample(source="", boxes=(Box("insulator", 10, 10, 50, 50),)), [], [SimpleNamespace(boxes=[found])]
+    return Sample(source="", boxes=(Box("insulator", 10, 10, 50, 50),)), [], [Detections([found])]
 
 
 CASES = {"tower": tower_case, "raindrop": raindrop_case, "insulator": insulator_case}
@@ -64,12 +69,14 @@ def test_each_family_stops_a_worse_candidate_and_passes_an_equal_one(name):
 
 def test_a_metric_that_cannot_be_measured_fails():
     tower, only_normal = family_named("tower"), rows("tower")[::2]
-    found = gates.metric_gates(tower, only_normal, metrics_of(tower, only_normal), load_policy(SHIPPED).of("tower"))
+    policy = load_policy(SHIPPED).of("tower")
+    found = gates.metric_gates(tower, only_normal, metrics_of(tower, only_normal), policy, {"normal": 30})
     assert {gate.name: gate.passed for gate in found} == {
         "auc": False,
         "ap": False,
         "recall": False,
         "false_alarms": True,
+        "declined": True,
     }
 
 
