@@ -46,7 +46,7 @@ insulator:
   paper:
     steps: auto
     alpha: auto           # α, the learning rate (tuned)
-    target_recall: auto   # put each fault's threshold at this recall, instead of at the best F1
+    target_recall: auto   # put each fault's threshold at this recall, instead of at the best F2
   modern:
     steps: auto
     rate: auto

@@ -38,6 +38,7 @@ for data, (pattern, counts) in FOLDERS.items():
     site, family = ingested(arguments, data), SETS[data][0]
     # Speed depends on the network and not on how long it learnt.
     short = "--recipe", "modern", "--set", f"{family}.modern.steps=150"
+    short += ("--set", "insulator.modern.close_look=false") * (family == "insulator")
     number = linewarden("-C", site.root, "retrain", family, *short, accept=(0, 4)).value["models"][0]["version"]
     model = site.store.model(History.of(site)[family].version(number).record.model_sha256)
     for count in counts:

@@ -53,6 +53,8 @@ for recipe in arguments.recipes:
     for stage in stages:
         config = model.family.stages[stage].config()
         config = replace(config, steps=(steps := config.steps // arguments.share) + WARM_UP)
+        # The baseline has the first look alone.
+        config = replace(config, close_look=False) if hasattr(config, "close_look") else config
         seen += steps * config.batch * getattr(config, "critic_steps", 1)
         inputs[stage], loop = arguments.work / "training" / stage, getattr(tutorial_training, f"{model.name}_{stage}")
         # Each side runs twice, in turn, and its better time counts. The DataLoader gets no workers, and then two.

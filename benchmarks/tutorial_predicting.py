@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from models.glance import distances
+
 family, (folder, photos, out) = sys.argv[1], map(Path, sys.argv[2:])
 model = getattr(import_module(f"models.{family}.predictor"), f"{family.title()}Predictor").load(folder)
 model.to(memory_format=torch.contiguous_format)
@@ -23,7 +25,9 @@ def run(pictures):
 (out / "cleaned").mkdir(parents=True)
 with (out / "predictions.jsonl").open("w") as lines:
     for path in sorted(photos.iterdir()):
-        (answer,) = type(model).answer(run, model.spec, [np.asarray(Image.open(path).convert("RGB"))])
+        picture = np.asarray(Image.open(path).convert("RGB"))
+        (answer,) = type(model).answer(run, model.spec, [picture])
+        line = {"path": path.name, "assessed": distances(model.run, [picture])[0] <= model.familiarity.spec.limit}
         if family == "raindrop":
             Image.fromarray(answer.picture).save(out / "cleaned" / path.name, quality=95, subsampling=0)
-        print(json.dumps({"path": path.name} | ({} if family == "raindrop" else asdict(answer))), file=lines)
+        print(json.dumps(line | ({} if family == "raindrop" else asdict(answer))), file=lines)

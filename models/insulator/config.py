@@ -26,7 +26,7 @@ class Detection(Familiar):
     most_passes: int = 60
     """A small data set stops after so many passes, however many steps are left."""
     target_recall: float | None = None
-    """Put each fault's threshold at this recall on validation, instead of at the best F1."""
+    """Put each fault's threshold at this recall on validation, instead of at the best F2."""
 
     def __post_init__(self) -> None:
         if self.target_recall is not None and not 0 < self.target_recall <= 1:

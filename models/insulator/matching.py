@@ -78,14 +78,14 @@ def average_precision(scores: np.ndarray, hits: np.ndarray, true_count: int) -> 
     return float(envelope[np.searchsorted(recall, RECALLS)].mean())
 
 
-def best_threshold(scores: np.ndarray, hits: np.ndarray, true_count: int) -> float:
-    """Return the cut with the best F1. A box near a cut counts in part, so one lucky box does not decide."""
+def best_threshold(scores: np.ndarray, hits: np.ndarray, true_count: int, beta: float = 1) -> float:
+    """Return the cut with the best F-beta. A box near a cut counts in part, so one lucky box does not decide."""
     if not hits.any():
         return 0.5
     softness = SOFTNESS * scores[hits].max()
     cuts = np.linspace(0, scores[hits].max(), 101)[1:]
     kept = (1 + np.tanh((scores - cuts[:, None]) / softness)) / 2
-    return float(cuts[(kept @ hits / (kept.sum(1) + true_count)).argmax()])
+    return float(cuts[(kept @ hits / (kept.sum(1) + beta**2 * true_count)).argmax()])
 
 
 def threshold_for_recall(scores: np.ndarray, hits: np.ndarray, true_count: int, target: float) -> float | None:

@@ -26,7 +26,7 @@ from .validation import Seen
 
 BACKBONE_SHARE = 0.1
 """The pretrained backbone's share of the `modern` learning rate."""
-TRIAL_SHARE = 0.4
+TRIAL_SHARE = 0.25
 """Where a close look is possible, the first look gets this share of its steps to show that none is needed."""
 GOOD_ENOUGH = 0.9
 """With this AP50 for each fault by then, it gets the rest of its steps instead."""

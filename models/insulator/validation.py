@@ -10,6 +10,9 @@ from ..run import TrainingError
 from .inference import Detection
 from .matching import FAULT_IOU, IGNORED, Ignored, average_precision, best_threshold, match, threshold_for_recall
 
+FAULT_BETA = 2
+"""A fault's threshold has the best F2, since a missed fault costs more than a look at a sound disc."""
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -51,7 +54,7 @@ def choose_threshold(
     """Return a class's threshold. A `target_recall` holds for faults, and one out of reach raises TrainingError."""
     scores, hits, true_count = matched(seen, name, classes.index(name), FAULT_IOU if fault else 0.5)
     if not fault or target_recall is None:
-        return best_threshold(scores, hits, true_count)
+        return best_threshold(scores, hits, true_count, FAULT_BETA if fault else 1)
     threshold = threshold_for_recall(scores, hits, true_count, target_recall)
     if threshold is None:
         raise TrainingError(

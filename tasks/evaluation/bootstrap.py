@@ -55,6 +55,8 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Difference:
+    """By how much a candidate beats another model on one metric, and what can be said of that with confidence."""
+
     verdict: Literal["better", "no worse", "inconclusive", "worse"]
     value: float
     interval: tuple[float, float] | None

@@ -107,9 +107,10 @@ def load_policy(root: Path) -> Policy:
 
 def missing_bounds(model: Model, bounded: Mapping[str, Any]) -> str | None:
     """Return advice if a policy, as `Policy.bound` gives it, lacks bounds on decisions that a new workspace has."""
-    shipped = load_policy(SHIPPED).models.get(model.family.name)
-    if not shipped:
+    content = load(SHIPPED / GATES).get(model.family.name)
+    if not content:
         return None
+    shipped = _model_policy(model, content)
     of_decisions = {*model.family.decision_margins, model.family.needless_change, DECLINED}
     lacking = {
         kind: [f"{name}: {bound:g}" for name, bound in bounds.items() if name in of_decisions - set(bounded[kind])]

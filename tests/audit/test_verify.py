@@ -10,7 +10,7 @@ from tasks.ledger.chain import Ledger
 from tasks.ledger.records import Decision, MirrorRepair, Value
 from tasks.operations.opening import workspace_at
 from tests.drawing import patches, write
-from tests.sites import ENGINEER, REVIEWER
+from tests.sites import ENGINEER, REVIEWER, TINY_POLICY
 
 
 def sql(site, statement):
@@ -153,7 +153,7 @@ def test_the_audit_reads_a_yes_as_the_approval_did(trained):
 
 
 def test_a_self_approval_that_was_never_committed_is_a_fault_once_taken_back(release, trained):
-    trained.edit("gates.yaml", "self_approval: false", "self_approval: true")
+    write(trained.root / "gates.yaml", "self_approval: true" + TINY_POLICY)
     release.run(trained, ("approve", "tiny", 1, "--reason", "mine"))
     assert trained("audit", "verify")["faults"] == []
     trained.git("checkout", "gates.yaml")
