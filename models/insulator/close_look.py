@@ -14,7 +14,9 @@ from .inference import magnify
 from .spec import CloseSpec
 
 WIDTH = 64
-DROPOUT = 0.15
+CHANNEL_DROPOUT = 0.35
+PATCH_DROPOUT = 0.15
+"""In training, this share of the patches is blanked, so that the head also learns from a fault's surroundings."""
 OVERLAP = 0.3
 """Faults do not overlap, so boxes that do are one fault."""
 PROBE_PATCHES = 6
@@ -27,7 +29,7 @@ class FaultHead(nn.Module):
         super().__init__()
         self.stride = patch // 2
         self.features = nn.Sequential(
-            nn.Dropout2d(DROPOUT),
+            nn.Dropout2d(CHANNEL_DROPOUT),
             nn.Conv2d(channels, 2 * WIDTH, 1, bias=False),
             nn.BatchNorm2d(2 * WIDTH),
             nn.ReLU(),
@@ -42,6 +44,8 @@ class FaultHead(nn.Module):
         self.score, self.edges = output_layers(WIDTH, classes, reach=2.5)
 
     def forward(self, features: Tensor, batch: Tensor) -> Tensor:
+        if self.training:
+            features = features * (torch.rand_like(features[..., :1]) > PATCH_DROPOUT)
         x = self.tower(self.features(features.permute(0, 3, 1, 2)) + self.pixels(normalise(batch)))
         with torch.autocast(x.device.type, enabled=False):
             return torch.cat([self.score(x.float()), self.edges(x.float())], 1)

@@ -65,9 +65,9 @@ class Modern(Detection):
     """The blocks of that transformer whose features the close look reads."""
     close_patches: int = 600
     """An insulator is magnified to about so many of the transformer's patches."""
-    close_views: int = 2400
+    close_views: int = 2100
     """How many views of insulators are learnt from. Each takes a megabyte of the feature cache."""
-    close_steps: int = 1500
+    close_steps: int = 2200
     close_batch: int = 16
     close_mirrored: bool = True
     """Whether prediction also looks at the mirror image, which doubles its time."""
