@@ -120,11 +120,11 @@ def test_an_interrupted_stage_ends_with_the_same_weights(site, tmp_path, monkeyp
         resolve_name(model.family.stages[stage].function),
         {k: site.root / p for k, p in paths.inputs.items()},
     )
-    steps = []
+    steps_left = []
 
     def stop(done, total):
-        steps.append(done)
-        if len(steps) == 3:
+        steps_left.append(total - done)
+        if steps_left[-1] == 1:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
@@ -132,7 +132,7 @@ def test_an_interrupted_stage_ends_with_the_same_weights(site, tmp_path, monkeyp
     with pytest.raises(KeyboardInterrupt):
         function(config, inputs, tmp_path, run)
     function(config, inputs, tmp_path, run)
-    assert steps == list(range(1, len(steps) + 1))
+    assert (steps_left.count(2), steps_left.count(1), steps_left[-1]) == (1, 1, 0)
     assert (tmp_path / "weights.safetensors").read_bytes() == (
         site.root / paths.outputs[stage] / "weights.safetensors"
     ).read_bytes()

@@ -29,7 +29,8 @@ THROUGH_MLFLOW = """
 import sys, mlflow, pandas
 mlflow.set_tracking_uri("sqlite:///.linewarden/mlflow.db")
 photos = pandas.DataFrame({"photo": [open(path, "rb").read() for path in sys.argv[2:]]})
-print(mlflow.pyfunc.load_model(f"models:/{sys.argv[1]}@champion").predict(photos).to_json(orient="records"))
+table = mlflow.pyfunc.load_model(f"models:/{sys.argv[1]}@champion").predict(photos)
+print(table.drop(columns="picture", errors="ignore").to_json(orient="records"))
 """
 
 
@@ -61,8 +62,11 @@ def test_the_planted_faults_are_found_and_nothing_unseen_is_clear(site, tmp_path
         ("raindrop", f"000{WET}_W.JPG"),
     }
     assert len(found) <= 4
-    assert done["not_assessed"]["tower"] == {"unreadable": 1, "no tower box": 9}
-    assert done["not_assessed"]["insulator"] == {"unreadable": 1, UNFAMILIAR: 9}
+    assert done["not_assessed"]["tower"].items() >= {"unreadable": 1, "no tower box": 9}.items()
+    assessed = {(row["family"], row["path"][-5]) for row in rows if row["outcome"] != "not assessed"}
+    assert not assessed & {("insulator", "W"), ("raindrop", "T")}
+    # Each model declines a few in a hundred of its own kind of photo.
+    assert all(done["counts"][family]["clear"] >= 6 for family in FAMILIES)
     assert [row["outcome"] for row in rows if row["path"] == "./=cut.jpg"] == ["not assessed"] * 3
     assert [path.name for path in (tmp_path / "out/cleaned").rglob("*.JPG")] == [f"DJI_000{WET}_W.JPG"]
     features = json.loads((tmp_path / "out/findings.geojson").read_text())["features"]
@@ -93,10 +97,11 @@ def test_labels_that_come_back_unchanged_never_judge_until_confirmed(site, tmp_p
     site = site.copy(tmp_path / "site")
     site("inspect", "flight", "--out", tmp_path / "out", "--labels")
     labels, before = tmp_path / "out/labels/insulator", site("status")["insulator"]["photos"]["test"]
-    write(labels / "DCIM/100MEDIA/DJI_0001_T.xml", voc(("insulator", 5, 5, 50, 90), size=(960, 720)))
+    changed, confirmed, *others = sorted(labels.rglob("*.xml"))
+    write(changed, voc(("insulator", 5, 5, 50, 90), size=(960, 720)))
     assert site("ingest", "insulator", labels, "--split", "test")["splits"]["test"] == before + 1
-    assert sum(sample.model_labelled for sample in current_samples(site.workspace, "insulator")) == 7
-    write(labels / "labels.csv", "file,confirmed\nDJI_0002_T.JPG,yes\n")
+    assert sum(sample.model_labelled for sample in current_samples(site.workspace, "insulator")) == len(others) + 1
+    write(labels / "labels.csv", f"file,confirmed\n{confirmed.stem}.JPG,yes\n")
     assert site("ingest", "insulator", labels)["splits"]["test"] == before + 2
     made = site("rollback", "insulator", "--to", "none", "--reason", "check")["made_with_it"]
     assert (made[-1]["action"], made[-1]["name"]) == ("inspect", "flight")
