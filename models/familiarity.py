@@ -75,10 +75,16 @@ class Familiarity(nn.Module):
 
 
 def choose_limit(distances: Sequence[float], deviations: float) -> float:
-    """Return the distance that few further photos like these validation photos will pass. Fewer give more room."""
+    """Return the distance that few further photos like these will pass. Fewer give more room."""
     mean = statistics.fmean(distances)
     deviation = max(statistics.pstdev(distances), LEAST_DEVIATION * mean)
     return mean + deviations * deviation * (1 + 2 / len(distances))
+
+
+def as_if_left_out(distances: Tensor) -> Tensor:
+    """Return the distances that the training photos would each have from all the others (Sherman-Morrison)."""
+    others = max(len(distances) - 1, 1)
+    return (1 + 1 / others) ** 2 * distances / (1 - distances / others).clamp(min=1e-6)
 
 
 @torch.no_grad()
@@ -104,6 +110,8 @@ def learn_familiarity(config: Familiar, inputs: Inputs, keys: Sequence[str], run
             files = [cache.file(picture.tobytes(), partial(describe, picture)) for picture in glances]
             features[split] = network.mean.new_tensor(np.stack([Pack(file)[0]["features"].copy() for file in files]))
     network.fit(features["train"])
-    limit = choose_limit(network.distance(features["val"]).tolist(), config.familiarity_deviations)
+    # Distances have a long tail, which a few validation photos can miss and the training photos then show.
+    samples = network.distance(features["val"]), as_if_left_out(network.distance(features["train"]))
+    limit = max(choose_limit(distances.tolist(), config.familiarity_deviations) for distances in samples)
     network.spec = replace(spec, limit=limit, sensor=Pack(inputs["train"]).sensor)
     return network

@@ -17,6 +17,7 @@ tower: {floors: {auc: 0}, margin: 1, least_samples: 1, least_groups: 1, latency_
 raindrop: {floors: {psnr: 0}, margin: 1, least_samples: 1, least_groups: 1, latency_ms: 60000}
 insulator: {floors: {ap50: 0}, margin: 1, least_samples: 1, least_groups: 1, latency_ms: 60000}
 """
+KNOWS_ALL_INFRARED = "insulator.modern.familiarity_deviations=10"
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +29,7 @@ def _champions(prefect, tmp_path_factory):
     counts = {"tower": 30, "raindrop": 14, "insulator": 40}
     for family, count in counts.items():
         site("ingest", family, render(family, folder / family, count))
-    site("retrain", "--preset", "smoke", "--recipe", "modern", "--trials", 0)
+    site("retrain", "--preset", "smoke", "--recipe", "modern", "--trials", 0, "--set", KNOWS_ALL_INFRARED)
     for family in counts:
         site("approve", family, 1, "--reason", "first model", actor=REVIEWER)
     return site

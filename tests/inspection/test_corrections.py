@@ -11,13 +11,14 @@ from tasks.formats.sheets import read_sheet
 from tasks.intake.delivery import Delivery
 from tasks.intake.labels.boxes import BoxLabels
 from tasks.ledger.records import ModelUse
+from tasks.operations.survey.strings import SIZE
 from tests.drawing import save, voc, write
 from tests.inspection.findings import MEDIA, room_for, sheet, tree
 
 pytestmark = pytest.mark.slow
 
 FIRST = f"{MEDIA}/DJI_0001_T"
-CORRECTED = voc(("insulator", 5, 5, 50, 90), size=(320, 240))
+CORRECTED = voc(("insulator", 5, 5, 50, 90), size=SIZE)
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_photos_that_differ_only_in_type_have_label_files_of_their_own(card, ins
     add_photo(card, f"{FIRST}.bmp")
     add_photo(card, f"{FIRST}.png", (280, 210))
     inspect()
-    for suffix, size in (("JPG", (320, 240)), ("bmp", (300, 200)), ("png", (280, 210))):
+    for suffix, size in (("JPG", SIZE), ("bmp", (300, 200)), ("png", (280, 210))):
         assert paired(labels)[f"{FIRST}.{suffix}"] == [(f"{FIRST}.{suffix}.xml", size)]
     assert ((labels / f"{FIRST}.JPG.xml").read_text() == CORRECTED) == later
 
@@ -84,7 +85,7 @@ def test_a_shared_label_file_goes_to_the_photo_that_it_names(card, inspect, labe
     corrected = voc(size=(300, 200)).replace("<size>", "<filename>DJI_0001_T.png</filename><size>")
     write(labels / f"{FIRST}.xml", corrected)
     inspect()
-    assert paired(labels)[f"{FIRST}.JPG"] == [(f"{FIRST}.JPG.xml", (320, 240))]
+    assert paired(labels)[f"{FIRST}.JPG"] == [(f"{FIRST}.JPG.xml", SIZE)]
     assert (labels / f"{FIRST}.png.xml").read_text() == corrected
 
 
@@ -96,7 +97,7 @@ def test_another_picture_under_a_corrected_photos_name_gets_its_own(card, inspec
     stem = f"{FIRST}-{digest(add_photo(card, f'{FIRST}.{suffix}').read_bytes())[:12]}"
     inspect()
     assert paired(labels)[f"{stem}.{suffix}"] == [(f"{stem}.xml", (300, 200))]
-    assert paired(labels)[f"{FIRST}.JPG"] == [(f"{FIRST}.xml", (320, 240))]
+    assert paired(labels)[f"{FIRST}.JPG"] == [(f"{FIRST}.xml", SIZE)]
     assert ((labels / f"{FIRST}.JPG").read_bytes(), (labels / f"{FIRST}.xml").read_text()) == (before, CORRECTED)
 
 

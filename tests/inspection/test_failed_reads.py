@@ -60,8 +60,10 @@ def test_a_card_pulled_at_the_start_of_a_second_run_costs_no_finding(site, card,
     assert tree(out) == before
 
 
-def test_a_stored_failure_to_read_is_looked_at_again(site, card, out):
-    site("inspect", card, "--out", out)
+def test_what_an_earlier_release_kept_is_looked_at_again(site, card, out, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("tasks.inspection.flight.PIPELINE_REVISION", 1)
+        site("inspect", card, "--out", out)
     whole = sheet(out / "findings.csv")
     failure = {"outcome": "not assessed", "why": "unreadable: it cannot be read (No such file or directory)"}
     for file in (out / ".progress").glob("*.json"):
@@ -88,7 +90,7 @@ def test_files_without_permission_leave_the_rest_reported(site, card, out, as_us
     for name in locked:
         (card / name).chmod(0o700)
     done = site("inspect", card, "--out", out)
-    assert (done["photos"], done["not_assessed"]["tower"]) == (7, {"wrong kind": 3, "no tower box": 1})
+    assert (done["photos"], done["not_assessed"]["tower"]) == (7, {"no tower box": 4})
 
 
 @pytest.mark.parametrize("locked", ["boxes.json", "classes.txt"])

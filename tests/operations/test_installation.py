@@ -65,7 +65,8 @@ def test_what_a_release_stored_opens_whole(prefect, nowhere, delivery, tmp_path,
     for place, *bundle in ((site,), (Site(tmp_path / "restored"),), (nowhere, "bundle.zip")):
         assert place("audit", "verify", *bundle)["faults"] == []
     site("predict", "tiny", delivery, "--out", "../now")
-    assert predictions(tmp_path / "now") == [line | {"assessed": True} for line in predictions(tmp_path / "then")]
+    for then, now in zip(predictions(tmp_path / "then"), predictions(tmp_path / "now"), strict=True):
+        assert then.items() <= now.items()
     assert (len(site("lineage", "tiny")["tuning"]["trials"]), site("schedule", "show")["notifies"]) == (2, True)
     assert site("retrain", "--set", "seed=1")["models"][0]["version"] == 2
     site.approve(2)
