@@ -1,7 +1,8 @@
 """Loads a model into the pipeline: as its gated ONNX graph where it has one, and else, or on a GPU, on PyTorch."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,12 +26,19 @@ GRAPH = "graph of {}"
 _loaded: dict[str, tuple[str, Pipeline]] = {}
 
 
-def load_predictor(family: Family, folder: Path) -> "Predictor[Any]":
-    """Return the PyTorch model in a folder. One that no longer repeats its stored probe raises Refused."""
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """`models` does not know our errors, so a model that cannot be trusted becomes a refusal here."""
     try:
-        return resolve_name(family.predictor).load(folder)
+        yield
     except ModelError as error:
         raise Refused(str(error)) from error
+
+
+def load_predictor(family: Family, folder: Path) -> "Predictor[Any]":
+    """Return the PyTorch model in a folder. One that no longer repeats its stored probe raises Refused."""
+    with _refusing():
+        return resolve_name(family.predictor).load(folder)
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,8 @@ def load_pipeline(family: Family, model: Runnable, workers: int = 1) -> Pipeline
     It runs on PyTorch unless the model has a graph, there is no GPU, and the graph repeats its probe.
     """
     network: Any = None
-    card = _card(model.weights)
+    with _refusing():
+        card = read_card(model.weights)
     if model.graph and not has_gpu():
         from tasks.inference.onnx_graph import Graph
 
@@ -58,13 +67,6 @@ def load_pipeline(family: Family, model: Runnable, workers: int = 1) -> Pipeline
         network = graph if graph.repeats_probe() else None
     network = network or load_predictor(family, model.weights)
     return Pipeline(network.predict, partial(distances, network.run), card.get("familiarity"), model.kinds, family)
-
-
-def _card(folder: Path) -> dict[str, Any]:
-    try:
-        return read_card(folder)
-    except ModelError as error:
-        raise Refused(str(error)) from error
 
 
 def runnable(store: Store, version: Version, graph: str | None = None) -> Runnable:

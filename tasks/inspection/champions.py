@@ -42,12 +42,15 @@ def running_order(names: Sequence[str]) -> list[str]:
         raise UsageError(f"These families need each other's results: {', '.join(error.args[1])}.") from error
 
 
+def _has_finding(observed: Observation) -> bool:
+    return bool(observed.finding) or any(detection.fault for detection in observed.detections)
+
+
 def _assessment(champion: Champion, observed: Observation) -> Assessment:
     threshold = champion.registration.spec.get("threshold", 0)
     gaps = map(sub, observed.scores, observed.thresholds or repeat(threshold))
-    found = bool(observed.finding) or any(detection.fault for detection in observed.detections)
     return Assessment(
-        outcome="not assessed" if observed.not_assessed else "finding" if found else "clear",
+        outcome="not assessed" if observed.not_assessed else "finding" if _has_finding(observed) else "clear",
         why=observed.not_assessed or observed.finding,
         version=champion.registration.version,
         model_sha256=champion.registration.model_sha256,
@@ -62,7 +65,7 @@ def _observe(family: Family, scene: Scene, regions: Sequence[Box], result: Resul
     if all(result.declined):
         raise NotAssessed(result.why)
     observed = family.observe(scene, result.known(regions), result.known(result.predictions))
-    if observed.finding or any(detection.fault for detection in observed.detections):
+    if _has_finding(observed):
         return observed
     return replace(observed, not_assessed=result.why) if any(result.declined) else observed
 
