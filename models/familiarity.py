@@ -20,6 +20,7 @@ from .hardware import from_bytes, mixed_precision, place, to_batch
 from .packs import Arrays, Pack
 from .pretrained import weights_digest
 from .run import Inputs, Run
+from .training import spread
 
 PATCHES = 8
 SHRINKAGE = 0.5
@@ -105,8 +106,7 @@ def learn_familiarity(config: Familiar, inputs: Inputs, keys: Sequence[str], run
         cache = FeatureCache(folder, network.transformer, __file__)
         for split, most in MOST_SAMPLES.items():
             pack = Pack(inputs[split])
-            chosen = np.linspace(0, len(pack) - 1, min(len(pack), most)).round().astype(int)
-            glances = (glance(pack[sample][key]) for sample in chosen for key in keys)
+            glances = (glance(pack[sample][key]) for sample in spread(len(pack), most) for key in keys)
             files = [cache.file(picture.tobytes(), partial(describe, picture)) for picture in glances]
             features[split] = network.mean.new_tensor(np.stack([Pack(file)[0]["features"].copy() for file in files]))
     network.fit(features["train"])

@@ -11,7 +11,7 @@ WEIGHTS = "weights.safetensors"
 CARD = "model.json"
 CURVES = "curves.json"
 VALIDATION = "validation"
-"""The curve of the scores that a tuning trial reported."""
+"""The first word in the name of each curve of validation scores."""
 
 
 class ModelError(Exception):

@@ -6,7 +6,9 @@ The default weights are DINOv2's (https://arxiv.org/abs/2304.07193), under the A
 import hashlib
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import PIL
 import timm
@@ -14,11 +16,25 @@ import torch
 import torch.nn.functional as F
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .hardware import device, has_bf16
 from .packs import Arrays, Pack, write_pack
 from .pretrained import backbone, normalise, weights_digest
 from .run import TrainingError
+
+LONG_SEQUENCE = 256
+
+
+class _AttentionByHead(TorchFunctionMode):
+    """In bf16 on a CPU, plain products a head at a time are over twice as fast as the fused attention."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is not F.scaled_dot_product_attention:
+            return function(*args, **(kwargs or {}))
+        heads = zip(*(part.flatten(0, 1) for part in args), strict=True)
+        attended = [(query * query.shape[1] ** -0.5 @ key.T).softmax(1) @ value for query, key, value in heads]
+        return torch.stack(attended).unflatten(0, args[0].shape[:2])
 
 
 class FrozenTransformer(nn.Module):
@@ -59,8 +75,10 @@ class FrozenTransformer(nn.Module):
         tokens = torch.cat([self.class_token.expand(batch.shape[0], -1, -1), patches.flatten(2).transpose(1, 2)], 1)
         tokens = self.first_norm(tokens)
         taken = []
+        by_head = torch.is_autocast_enabled("cpu") and rows * columns > LONG_SEQUENCE
         for number, block in enumerate(self.blocks, 1):
-            tokens = block(tokens)
+            with _AttentionByHead() if by_head else nullcontext():
+                tokens = block(tokens)
             if number in self._taken:
                 taken.append(self.norm(tokens))
         features = torch.cat(taken, 2)[:, 1:]

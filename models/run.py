@@ -1,5 +1,6 @@
 """What a training stage is told about the run that it is part of."""
 
+import hashlib
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -30,13 +31,35 @@ class Run:
     features: Path | None = None
     """A folder in which the features of frozen networks are kept from one run to the next."""
     progress: Callable[[int, int], None] = lambda done, total: None
+    record: Callable[[str, int, float], None] = lambda curve, step, value: None
+    """Given each point of each curve as it is made. A resumed run gives the earlier ones again."""
     watch: Callable[[float], None] | None = None
     """Given a validation score (higher is better) part-way through a stage. It may raise to stop the stage."""
+    share: float = 1.0
+    """The share of its steps that the stage takes. A tuning trial takes few, with all settings as in the final run."""
+    common: Path | None = None
+    """A folder that the trials of a stage have in common with its final run."""
+    first_step: int = 0
+    """Where this part of the stage starts on the curves."""
+    keeps_checkpoint: bool = False
+    """Whether a last checkpoint is left when the steps are done."""
 
     def part(self, name: str, before: int, total: int) -> "Run":
         """Return the run of one part of a stage, with checkpoints of its own and its place on the progress bar."""
-        checkpoints = self.checkpoints / name if self.checkpoints else None
-        return replace(self, checkpoints=checkpoints, progress=lambda done, _: self.progress(before + done, total))
+        return replace(
+            self,
+            checkpoints=self.checkpoints / name if self.checkpoints else None,
+            progress=lambda done, _: self.progress(before + done, total),
+            first_step=before,
+        )
+
+    def untuned(self, settings: object) -> "Run":
+        """Return the run of a part that only these settings shape. It trains once, in full, for all runs that ask."""
+        whole = replace(self, share=1.0, watch=None)
+        if not self.common:
+            return whole
+        name = hashlib.sha256(repr(settings).encode()).hexdigest()
+        return replace(whole, checkpoints=self.common / name, keeps_checkpoint=True)
 
     @contextmanager
     def feature_folder(self) -> Iterator[Path]:

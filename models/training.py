@@ -3,8 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,9 @@ from .run import NotANumber, Run
 Losses = Mapping[str, Tensor]
 CHECKPOINT_SECONDS = 20.0
 CURVE_POINTS = 100
+VALIDATION_POINTS = 10
+LEAST_VALIDATION_STEPS = 5
+"""Between two validation scores."""
 
 
 def seed(run: Run, step: int = -1) -> None:
@@ -65,6 +67,20 @@ def trainable(network: nn.Module) -> list[nn.Parameter]:
     return [p for p in network.parameters() if p.requires_grad]
 
 
+def _is_due(done: int, steps: int, points: int) -> bool:
+    """Return whether a curve with about so many points has one here. Each has one at the end."""
+    return done % math.ceil(steps / points) == 0 or done == steps
+
+
+def _write_curves(out: Path, curves: checkpoints.Curves, first_step: int) -> None:
+    """The curves of a stage's earlier parts stay."""
+    earlier = json.loads((out / CURVES).read_bytes()) if first_step and (out / CURVES).exists() else {}
+    joined = {name: [point for point in points if point[0] <= first_step] for name, points in earlier.items()}
+    for name, points in curves.items():
+        joined[name] = joined.get(name, []) + points
+    (out / CURVES).write_text(json.dumps(joined))
+
+
 def fit(
     run: Run,
     out: Path,
@@ -75,48 +91,57 @@ def fit(
     step: Callable[[int], Losses],
     schedule: Callable[[float], float] = warm_then_cool,
     judge: Callable[[], float] | None = None,
+    metric: str = "",
 ) -> None:
-    """Call `step` so many times, write the loss curves to `out`, and leave the networks in eval mode.
+    """Call `step` for the run's share of so many steps, write the curves to `out`, and leave the networks in eval mode.
 
     `networks` and `optimizers` are all the state that a checkpoint holds, so `step` may keep none of its own.
-    `judge` gives the validation score for `run.watch`, a quarter of the way through. A resumed run reports it again.
+    `judge` gives the validation score that `metric` names. It is asked about ten times. In a tuning trial it is asked
+    once, a quarter of the way through, for `run.watch`.
     """
+    taken = math.ceil(run.share * steps)
     state = nn.ModuleList(networks).train()
     groups = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     start, curves = checkpoints.restore(run.checkpoints, state, optimizers)
-    if run.watch and VALIDATION in curves:
-        run.watch(curves[VALIDATION][0][1])
+    validation = VALIDATION if run.watch else f"{VALIDATION} {metric}".strip()
+    validations = min(VALIDATION_POINTS, math.ceil(taken / LEAST_VALIDATION_STEPS))
+
+    def report(name: str, place: int, value: float) -> None:
+        run.record(name, place, value)
+        if run.watch and name == validation:
+            run.watch(value)
+
+    for name, points in curves.items():
+        for place, value in points:
+            report(name, place, value)
     saved_at = time.monotonic()
-    for index in range(start, steps):
-        seed(run, index)
+    for done in range(start + 1, taken + 1):
+        seed(run, done - 1)
         for group, rate in groups:
-            group["lr"] = rate * schedule((index + 0.5) / steps)
-        losses = {name: loss.item() for name, loss in step(index).items()}
+            group["lr"] = rate * schedule((done - 0.5) / taken)
+        losses = {name: loss.item() for name, loss in step(done - 1).items()}
         for name, value in losses.items():
             if not math.isfinite(value):
-                raise NotANumber(f"the {name} loss became {value} at step {index + 1}. Lower the learning rate.")
-            if index % math.ceil(steps / CURVE_POINTS) == 0 or index == steps - 1:
-                curves.setdefault(name, []).append((index + 1, value))
-        if judge and run.watch and index == steps // 4:
+                raise NotANumber(f"the {name} loss became {value} at step {done}. Lower the learning rate.")
+        measured = losses if _is_due(done, taken, CURVE_POINTS) else {}
+        if judge and (done == taken // 4 + 1 if run.watch else _is_due(done, taken, validations)):
             state.eval()
             with torch.no_grad():
-                curves[VALIDATION] = [(index + 1, judge())]
+                measured[validation] = judge()
             state.train()
-            run.watch(curves[VALIDATION][0][1])
-        if run.checkpoints and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            checkpoints.save(run.checkpoints, index + 1, curves, state, optimizers)
+        for name, value in measured.items():
+            curves.setdefault(name, []).append((run.first_step + done, value))
+            report(name, run.first_step + done, value)
+        is_last = run.keeps_checkpoint and done == taken
+        if run.checkpoints and (is_last or time.monotonic() - saved_at >= CHECKPOINT_SECONDS):
+            checkpoints.save(run.checkpoints, done, curves, state, optimizers)
             saved_at = time.monotonic()
-        run.progress(index + 1, steps)
+        run.progress(done * steps // taken, steps)
     state.eval()
-    seed(run, steps)
-    (out / CURVES).write_text(json.dumps(curves))
+    seed(run, taken)
+    _write_curves(out, curves, run.first_step)
 
 
-@contextmanager
-def joined_curves(out: Path, after: int) -> Iterator[None]:
-    """Let the curves of a `fit` inside the block go on from those in `out`, which took so many steps."""
-    curves = json.loads((out / CURVES).read_bytes())
-    yield
-    for name, points in json.loads((out / CURVES).read_bytes()).items():
-        curves[name] = curves.get(name, []) + [(after + step, value) for step, value in points]
-    (out / CURVES).write_text(json.dumps(curves))
+def spread(count: int, most: int) -> list[int]:
+    """Return the indices of at most so many of `count` samples, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -18,6 +18,7 @@ from .spec import LOWEST_SCORE, MOST_BOXES, Found
 SPREAD = 0.12
 """The deviation of a box's bell, as a share of its side."""
 LEAST_BELL = 0.1
+USUAL_FIT = 0.8
 CANDIDATES = 400
 
 
@@ -64,17 +65,20 @@ def decode(raw: Tensor, classes: int, stride: int) -> tuple[Tensor, Tensor, Tens
     return cells, logits, torch.cat([cells[:, None] - reach[..., :2], cells[:, None] + reach[..., 2:]], 3)
 
 
-def grid_losses(raw: Tensor, truths: Sequence[Truth], classes: int, stride: int) -> dict[str, Tensor]:
+def grid_losses(
+    raw: Tensor, truths: Sequence[Truth], classes: int, stride: int, *, by_fit: bool = True
+) -> dict[str, Tensor]:
+    """With `by_fit`, a cell should score as well as its box fits. Without it, a loose box scores like a tight one."""
     cells, logits, boxes = decode(raw, classes, stride)
     assigned = [assign(cells, truth, classes, stride) for truth in truths]
     bell, targets, share = (torch.stack(part) for part in zip(*assigned, strict=True))
     near = bell > 0
     count = max(sum(len(truth.boxes) for truth in truths), 1)
     misfit = generalized_box_iou_loss(boxes[near], targets[near])
-    # A cell should score as well as its box fits. Large boxes cover many cells, so each of those counts for less.
     quality = torch.zeros_like(bell)
     weight = torch.full_like(bell, 0.25)
-    quality[near] = (1 - misfit.detach()).clamp(min=0.1) * bell[near].sqrt()
+    quality[near] = ((1 - misfit.detach()).clamp(min=0.1) if by_fit else USUAL_FIT) * bell[near].sqrt()
+    # Large boxes cover many cells, so each of those counts for less.
     weight[near] = 2 * (share[near] / bell[near]).clamp(min=0.04)
     weight[torch.stack([ignored_cells(cells, truth, classes, stride) for truth in truths]) & ~near] = 0
     focus = weight * (logits.sigmoid() - quality).square()

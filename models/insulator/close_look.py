@@ -1,5 +1,7 @@
 """The `modern` detector's close look: a small head finds faults in a frozen transformer's features of one insulator."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -25,7 +27,7 @@ PROBE_PATCHES = 6
 class FaultHead(nn.Module):
     """Gives a grid with four cells to a patch. The features say what a thing is, and the pixels where it ends."""
 
-    def __init__(self, channels: int, patch: int, classes: int) -> None:
+    def __init__(self, channels: int, patch: int, classes: int, dilations: Sequence[int]) -> None:
         super().__init__()
         self.stride = patch // 2
         self.features = nn.Sequential(
@@ -33,7 +35,7 @@ class FaultHead(nn.Module):
             nn.Conv2d(channels, 2 * WIDTH, 1, bias=False),
             nn.BatchNorm2d(2 * WIDTH),
             nn.ReLU(),
-            Residual(2 * WIDTH),
+            *(Residual(2 * WIDTH, dilation) for dilation in dilations),
             nn.Conv2d(2 * WIDTH, 4 * WIDTH, 1),
             nn.PixelShuffle(2),
         )
@@ -58,7 +60,8 @@ class CloseLook(nn.Module):
         self.transformer = transformer or FrozenTransformer(spec["backbone"], spec["blocks"])
         self._classes = len(spec["classes"])
         self._mirrored = spec["mirrored"]
-        self.head = FaultHead(self.transformer.channels * len(spec["blocks"]), spec["patch"], self._classes)
+        channels = self.transformer.channels * len(spec["blocks"])
+        self.head = FaultHead(channels, spec["patch"], self._classes, spec.get("dilations", [1]))
         self.probe_side = PROBE_PATCHES * spec["patch"]
 
     def example(self, picture: np.ndarray) -> np.ndarray:

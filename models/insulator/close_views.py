@@ -1,7 +1,7 @@
 """Training batches for the close look, cut from cached features of several views of each insulator."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -14,15 +14,10 @@ from torch import Tensor
 from ..frozen import FeatureCache, FrozenTransformer
 from ..hardware import device, mixed_precision, to_batch
 from ..packs import Arrays, Pack
-from ..run import Run
 from .batches import Truth, visible_truth
 from .inference import MARGIN, magnify, share_inside, window
 from .packing import Closeup, closeups
 
-MOST_VIEWS = 8
-"""Of one insulator."""
-TILE = 12
-"""The side of a training example, in patches."""
 LEVELS = 127
 GREY = 115
 
@@ -33,6 +28,12 @@ class View:
 
     file: Path
     truth: Truth
+
+    def whole(self) -> tuple[Tensor, Tensor]:
+        """Return its features and its picture, each as a batch of one."""
+        arrays = Pack(self.file)[0]
+        features = torch.from_numpy(arrays["features"] * arrays["scales"])
+        return features[None].to(device()), to_batch(arrays["picture"][None])
 
 
 def _varied(closeup: Closeup, digest: bytes, number: int) -> tuple[tuple[int, int, int, int], np.ndarray, np.ndarray]:
@@ -90,28 +91,26 @@ def chosen_closeups(pack: Pack, faults: Sequence[int], most: int) -> list[tuple[
 
 
 def make_views(
-    pack: Pack, faults: Sequence[int], transformer: FrozenTransformer, patches: int, most: int, folder: Path, run: Run
-) -> list[View]:
-    """Return at most so many views of a pack's insulators. Only those that `folder` lacks are computed."""
+    chosen: Sequence[tuple[bytes, Closeup]], each: int, transformer: FrozenTransformer, patches: int, folder: Path
+) -> Iterator[View]:
+    """Yield so many views of `each` close-up. Only those that `folder` lacks are computed."""
     cache = FeatureCache(folder, transformer, __file__)
-    chosen = chosen_closeups(pack, faults, most)
-    views = []
-    for (digest, closeup), number in product(chosen, range(min(most // len(chosen), MOST_VIEWS))):
+    for (digest, closeup), number in product(chosen, range(each)):
         picture, boxes = _view(closeup, digest, number, patches, transformer.patch)
         key = str(picture.shape).encode() + picture.tobytes()
         file = cache.file(key, partial(_described, transformer, picture))
         labels, ignored = torch.tensor(closeup.labels), torch.tensor(closeup.ignored_labels)
         corners = torch.tensor(boxes, dtype=torch.float32)
-        views.append(View(file, Truth(corners[: len(labels)], labels, Truth(corners[len(labels) :], ignored))))
-        run.progress(len(views), most)
-    return views
+        yield View(file, Truth(corners[: len(labels)], labels, Truth(corners[len(labels) :], ignored)))
 
 
 class Tiles:
     """Squares of the views. Half of them lie round a fault, and the others anywhere."""
 
-    def __init__(self, views: Sequence[View], patch: int) -> None:
+    def __init__(self, views: Sequence[View], patch: int, side: int) -> None:
+        """`side` counts patches."""
         self._views = views
+        self._side = side
         self._patch = patch
         self._faults = [(view, box) for view in views for box in view.truth.boxes]
 
@@ -128,12 +127,12 @@ class Tiles:
         size = torch.tensor(arrays["features"].shape[1::-1])
         centre = torch.rand(2) * size
         if round_fault:
-            centre = (box[:2] + box[2:]) / (2 * self._patch) + (torch.rand(2) - 0.5) * TILE / 2
-        column, row = torch.minimum((centre - TILE / 2).round().int(), size - TILE).clamp(min=0).tolist()
-        cut = arrays["features"][row : row + TILE, column : column + TILE]
-        features = torch.zeros(TILE, TILE, cut.shape[2])
+            centre = (box[:2] + box[2:]) / (2 * self._patch) + (torch.rand(2) - 0.5) * self._side / 2
+        column, row = torch.minimum((centre - self._side / 2).round().int(), size - self._side).clamp(min=0).tolist()
+        cut = arrays["features"][row : row + self._side, column : column + self._side]
+        features = torch.zeros(self._side, self._side, cut.shape[2])
         features[: cut.shape[0], : cut.shape[1]] = torch.from_numpy(cut * arrays["scales"])
-        left, top, side = column * self._patch, row * self._patch, TILE * self._patch
+        left, top, side = column * self._patch, row * self._patch, self._side * self._patch
         pixels = arrays["picture"][top : top + side, left : left + side]
         picture = np.full((side, side, 3), GREY, np.uint8)
         picture[: pixels.shape[0], : pixels.shape[1]] = pixels

@@ -57,17 +57,21 @@ class Modern(Detection):
     steps: int = 4800
     backbone: str = "resnet18.tv_in1k"
     rate: float = 2e-3
+    probe_rate: float = 2e-3
+    """The learning rate of the first steps, which show whether a close look is needed. Tuning leaves them alone."""
     most_passes: int = 150
     close_look: bool = True
     """Whether to learn faults from close-ups, where they lie on insulators and the first look finds them badly."""
     close_backbone: str = DINOV2
-    close_blocks: list[int] = field(default_factory=lambda: [6, 9, 12])
+    close_blocks: list[int] = field(default_factory=lambda: [5, 7, 9])
     """The blocks of that transformer whose features the close look reads."""
-    close_patches: int = 600
+    close_patches: int = 900
     """An insulator is magnified to about so many of the transformer's patches."""
     close_views: int = 2100
-    """How many views of insulators are learnt from. Each takes a megabyte of the feature cache."""
+    """How many views of insulators are learnt from. Each takes 1.5 MB of the feature cache."""
     close_steps: int = 2200
-    close_batch: int = 16
+    close_batch: int = 10
+    close_tile: int = 16
+    """The side of a training example, in patches."""
     close_mirrored: bool = True
     """Whether prediction also looks at the mirror image, which doubles its time."""

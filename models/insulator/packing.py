@@ -1,6 +1,6 @@
 """What a detector's pack holds of a photo beside its scaled picture and boxes, and how that is read back.
 
-A training photo has a close-up of each insulator. A validation photo is there whole, as a file, since thresholds are
+Each photo has a close-up of each insulator. A validation photo is also there whole, as a file, since thresholds are
 chosen through the whole pipeline. NumPy and Pillow only.
 """
 
@@ -43,7 +43,7 @@ def pack_closeups(pixels: np.ndarray, parts: np.ndarray, factors: np.ndarray, mo
 
 
 def closeups(sample: Arrays, faults: Sequence[int]) -> Iterator[Closeup]:
-    """Yield a training sample's close-ups. Their labels number the classes in `faults`."""
+    """Yield a sample's close-ups. Their labels number the classes in `faults`."""
     boxes = np.concatenate([sample["boxes"], sample.get("ignored_boxes", np.zeros((0, 4)))])
     labels = np.concatenate([sample["labels"], sample.get("ignored_labels", np.zeros(0, int))])
     ignored = np.arange(len(boxes)) >= len(sample["boxes"])

@@ -1,7 +1,7 @@
 """The two recipes for a detector."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..muon import muon_and_adam
 from ..packs import Pack
 from ..pretrained import weights_digest
 from ..run import Inputs, Run
-from ..training import joined_curves, trainable
+from ..training import trainable
 from .close_look import CloseLook
 from .close_training import faults_on_parts, train_close_look
 from .config import Modern, Paper
@@ -26,7 +26,7 @@ from .validation import Seen
 
 BACKBONE_SHARE = 0.1
 """The pretrained backbone's share of the `modern` learning rate."""
-TRIAL_SHARE = 0.25
+PROBE_SHARE = 0.25
 """Where a close look is possible, the first look gets this share of its steps to show that none is needed."""
 GOOD_ENOUGH = 0.9
 """With this AP50 for each fault by then, it gets the rest of its steps instead."""
@@ -77,6 +77,13 @@ def _keep_where_better(training: DetectorTraining, first: list[Seen], close: Clo
     return seen if trusted == spec["classes"] else training.look(whole=True)
 
 
+def _probe(training: DetectorTraining, config: Modern, steps: int, run: Run) -> list[Seen]:
+    """Train the first steps of the first look, which all trials share with the final run, and return what it finds."""
+    shaping = {key: value for key, value in asdict(config).items() if key != "rate" and not key.startswith("close_")}
+    training.first_look(_optimizers(training.model, config.probe_rate), steps, run.untuned(shaping))
+    return training.look(whole=False)
+
+
 def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
     pack = Pack(inputs["train"])
     spec = InsulatorSpec(recipe="modern", classes=pack.classes, backbone=config.backbone, width=config.width)
@@ -84,20 +91,19 @@ def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
     # Loaded now, so that missing weights are noticed before any training.
     transformer = place(FrozenTransformer(config.close_backbone, config.close_blocks, True)) if faults else None
     training = DetectorTraining(spec, config, inputs, out, run)
-    trial = math.ceil(TRIAL_SHARE * training.steps) if transformer else training.steps
-    close_total = trial + config.close_views + config.close_steps
-    first_run = run.part("first", 0, close_total if transformer else trial)
-    training.first_look(_optimizers(training.model, config.rate), trial, first_run)
-    seen = training.look(whole=False)
+    done = 0
     if transformer:
+        done = math.ceil(PROBE_SHARE * training.steps)
+        total = done + config.close_views + config.close_steps
+        seen = _probe(training, config, done, run.part("probe", 0, total))
         scores = training.ap50(seen)
-        with joined_curves(out, after=trial):
-            if all(scores.get(pack.classes[label], 0) >= GOOD_ENOUGH for label in faults):
-                rest = replace(run.part("rest", trial, training.steps), seed=run.seed + 1, watch=None)
-                training.first_look(_optimizers(training.model, config.rate), training.steps - trial, rest)
-                seen = training.look(whole=False)
-            else:
-                close_run = run.part("close", trial, close_total)
-                close, close_spec = train_close_look(config, transformer, pack, faults, out, close_run)
-                seen = _keep_where_better(training, seen, close, close_spec)
-    training.save(seen)
+        if any(scores.get(pack.classes[label], 0) < GOOD_ENOUGH for label in faults):
+            close, close_spec = train_close_look(
+                config, transformer, inputs, faults, out, run.part("close", done, total)
+            )
+            training.save(_keep_where_better(training, seen, close, close_spec))
+            return
+        run = replace(run, seed=run.seed + 1)
+    rest = run.part("first", done, training.steps)
+    training.first_look(_optimizers(training.model, config.rate), training.steps - done, rest)
+    training.save(training.look(whole=False))

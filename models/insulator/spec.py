@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from torch import Tensor
 
@@ -18,6 +18,8 @@ class CloseSpec(TypedDict):
     patch: int
     patches: int
     mirrored: bool
+    dilations: NotRequired[list[int]]
+    """Of the head's residual blocks. Without it there is one plain block."""
     classes: list[str]
     """The faults that it learnt."""
     trusted: list[str]

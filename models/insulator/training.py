@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import torch
 from torch.optim import Optimizer
@@ -14,13 +13,13 @@ from ..hardware import place
 from ..packs import Pack
 from ..pretrained import weights_digest
 from ..run import Inputs, Run
-from ..training import Losses, descend, fit, seed
+from ..training import Losses, descend, fit, seed, spread
 from .batches import Scenes
 from .config import Detection
 from .packing import whole_photo
 from .predictor import InsulatorPredictor
 from .spec import InsulatorSpec
-from .validation import Seen, ap50_by_class, choose_threshold
+from .validation import CURVE_PHOTOS, Seen, ap50_by_class, choose_threshold, mean_ap50
 
 
 class DetectorTraining:
@@ -29,6 +28,8 @@ class DetectorTraining:
     def __init__(self, spec: InsulatorSpec, config: Detection, inputs: Inputs, out: Path, run: Run) -> None:
         self.config = config
         self.out = out
+        # A trial is scored without the faults' thresholds, and is too short to be held to a recall.
+        self._target_recall = config.target_recall if run.share == 1 else None
         self.train = Pack(inputs["train"])
         self.val = Pack(inputs["val"])
         self.steps = min(config.steps, math.ceil(config.most_passes * len(self.train) / config.batch))
@@ -49,20 +50,22 @@ class DetectorTraining:
             return losses
 
         def judge() -> float:
-            return fmean(self.ap50(self.look(whole=False)).values())
+            return mean_ap50(self.look(whole=False, most=CURVE_PHOTOS), self.train.classes)
 
-        fit(run, self.out, steps=steps, networks=[self.model], optimizers=optimizers, step=step, judge=judge)
+        networks = [self.model]
+        fit(run, self.out, steps=steps, networks=networks, optimizers=optimizers, step=step, judge=judge, metric="ap50")
 
-    def look(self, *, whole: bool) -> list[Seen]:
+    def look(self, *, whole: bool, most: int | None = None) -> list[Seen]:
         """Run the model on the validation photos. Only a close look needs them `whole`: the first scales them alike."""
-        pictures = ((sample, whole_photo(sample) if whole else sample["picture"]) for sample in self.val)
+        samples = (self.val[index] for index in spread(len(self.val), most or len(self.val)))
+        pictures = ((sample, whole_photo(sample) if whole else sample["picture"]) for sample in samples)
         return [Seen(sample, self.model.predict([shown])[0].boxes, shown.shape[:2]) for sample, shown in pictures]
 
     def ap50(self, seen: Sequence[Seen]) -> dict[str, float]:
         return ap50_by_class(seen, self.train.classes)
 
     def set_thresholds(self, seen: Sequence[Seen], names: Sequence[str]) -> None:
-        classes, target = self.train.classes, self.config.target_recall
+        classes, target = self.train.classes, self._target_recall
         chosen = {name: choose_threshold(seen, classes, name, name in self.faults, target) for name in names}
         self.model.spec = replace(self.model.spec, thresholds={**self.model.spec.thresholds, **chosen})
 

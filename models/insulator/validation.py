@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from ..run import TrainingError
 from .inference import Detection
 from .matching import FAULT_IOU, IGNORED, Ignored, average_precision, best_threshold, match, threshold_for_recall
 
-FAULT_BETA = 2
-"""A fault's threshold has the best F2, since a missed fault costs more than a look at a sound disc."""
+BETA = 2
+"""Thresholds have the best F2. A missed fault costs more than a false alarm, and a missed part hides its faults."""
+CURVE_PHOTOS = 48
+"""A validation curve is taken on at most so many photos or insulators."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,18 @@ def ap50_by_class(seen: Sequence[Seen], classes: Sequence[str]) -> dict[str, flo
     return {name: average_precision(*found) for name, found in matches.items() if found[2]}
 
 
+def mean_ap50(seen: Sequence[Seen], classes: Sequence[str]) -> float:
+    """Return the mean of those, or 0 if no class has a true box."""
+    return fmean(list(ap50_by_class(seen, classes).values()) or [0])
+
+
 def choose_threshold(
     seen: Sequence[Seen], classes: Sequence[str], name: str, fault: bool, target_recall: float | None
 ) -> float:
     """Return a class's threshold. A `target_recall` holds for faults, and one out of reach raises TrainingError."""
     scores, hits, true_count = matched(seen, name, classes.index(name), FAULT_IOU if fault else 0.5)
     if not fault or target_recall is None:
-        return best_threshold(scores, hits, true_count, FAULT_BETA if fault else 1)
+        return best_threshold(scores, hits, true_count, BETA)
     threshold = threshold_for_recall(scores, hits, true_count, target_recall)
     if threshold is None:
         raise TrainingError(

@@ -44,7 +44,8 @@ def modern(config: Modern, inputs: Inputs, out: Path, run: Run) -> None:
         networks=[model],
         optimizers=optimizers,
         step=step,
-        judge=lambda: model.closeness(Pack(inputs["val"])),
+        judge=lambda: model.rgb_psnr(Pack(inputs["val"])),
+        metric="rgb psnr",
     )
     model.calibrate(pack, Pack(inputs["val"]))
     model.familiarity = familiarity

@@ -104,7 +104,8 @@ def paper(config: Paper, inputs: Inputs, out: Path, run: Run) -> None:
         networks=[generator, discriminator],
         optimizers=[for_generator, for_discriminator],
         step=step,
-        judge=lambda: model.closeness(Pack(inputs["val"])),
+        judge=lambda: model.rgb_psnr(Pack(inputs["val"])),
+        metric="rgb psnr",
     )
     model.calibrate(pack, Pack(inputs["val"]))
     model.familiarity = familiarity

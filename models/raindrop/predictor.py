@@ -9,11 +9,13 @@ from torch import Tensor
 from ..hardware import to_bytes
 from ..packs import Pack
 from ..saving import Predictor
+from ..training import spread
 from .attentive import Generator
 from .inference import FIXED_WET_SHARE, Cleaned, answer
 from .unet import UNet
 
 LEAST_WET_SHARE = 0.001
+CURVE_PAIRS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,10 +49,12 @@ class RaindropPredictor(Predictor[Cleaned]):
     def outputs(self, batch: Tensor) -> tuple[Tensor, ...]:
         return (to_bytes(self.network(batch)),)
 
-    def closeness(self, pack: Pack) -> float:
-        """Minus the mean log squared error over a pack's pairs, which rises with PSNR."""
-        differences = (self.predict([pair["rainy"]])[0].picture.astype(np.float32) - pair["clean"] for pair in pack)
-        return -float(np.mean([np.log1p(np.square(difference).mean()) for difference in differences]))
+    def rgb_psnr(self, pack: Pack) -> float:
+        """Return the mean PSNR over the three colours of a few of a pack's pairs, for the validation curve."""
+        pairs = (pack[index] for index in spread(len(pack), CURVE_PAIRS))
+        differences = (self.predict([pair["rainy"]])[0].picture.astype(np.float32) - pair["clean"] for pair in pairs)
+        errors = np.array([np.square(difference).mean() for difference in differences])
+        return float(np.mean(10 * np.log10(255**2 / errors.clip(min=1e-6))))
 
     def calibrate(self, train: Pack, val: Pack) -> None:
         """Store the training photos' size, and then the limit between the wet and the dry validation photos."""

@@ -47,7 +47,7 @@ def pack_sample(sample: Sample, folder: Path, classes: Sequence[str], config: Pr
         arrays["ignored_labels"] = np.array([classes.index(item.box.label) for item in ignored], np.int64)
         arrays["ignored_crowds"] = np.array([item.reason == CROWD for item in ignored])
     parts = part_classes(classes, faults)
-    if sample.split == "val":
-        return {**arrays, **pack_photo(sample.path(folder).read_bytes(), pixels)} if parts else arrays
+    if sample.split == "val" and parts:
+        arrays |= pack_photo(sample.path(folder).read_bytes(), pixels)
     shown = _corners([box for box in sample.boxes if box.label in parts])
     return {**arrays, **pack_closeups(pixels, shown, factors, config.closeup_pixels)}
