@@ -76,3 +76,14 @@ stages:
       deps: ["stages/${item}/train.pack", "stages/${item}/val.pack"]
       params: [plan.yaml: ["${item}.modern"]]
       outs: ["stages/${item}/modern"]
+
+  # What `dvc metrics`, `dvc plots` and `dvc exp show` read. Test metrics stay with the gates.
+  score:
+    foreach: ${stages.score}
+    do:
+      cmd: linewarden stage score@${key}
+      deps: ["stages/${item.model}/val.pack", "stages/${item.model}/${item.final}"]
+      metrics:
+        - scores/${key}.json: {cache: false}
+      plots:
+        - scores/${key}: {cache: false, x: step}

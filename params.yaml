@@ -1,11 +1,13 @@
 # The standing settings. `linewarden retrain --set KEY=VALUE` changes one for a single run.
 # `auto` leaves a value to the preset, or to tuning. A value set here beats both.
+# A search space in the place of a number has it tuned: {low: 0.0001, high: 0.01}, or {choices: [8, 16]}.
 format: 1
 
 seed: 0
 preset: cpu               # smoke, demo, cpu or full
 recipes: [paper, modern]  # the better on validation data becomes the candidate
 trials: auto              # tuning trials for each recipe; 0 skips tuning
+trial_share: 0.2          # the share of the final run's steps that a trial takes
 
 intake:
   most_quarantined: 0.2   # a delivery with a larger share of bad files is refused
@@ -28,7 +30,7 @@ tower:
     target_recall: auto   # put the threshold at this recall, instead of at the balance point
   modern:
     steps: auto
-    rate: auto
+    rate: auto            # the learning rate (tuned)
     target_recall: auto
 
 raindrop:
@@ -38,7 +40,7 @@ raindrop:
     optimizer: auto       # adam or sgd
   modern:
     steps: auto
-    rate: auto
+    rate: auto            # the learning rate (tuned)
 
 insulator:
   prepare:
@@ -49,6 +51,6 @@ insulator:
     target_recall: auto   # put each fault's threshold at this recall, instead of at the best F2
   modern:
     steps: auto
-    rate: auto
+    rate: auto            # the learning rate (tuned)
     target_recall: auto
     close_look: auto      # false keeps to one look at the whole photo, which is faster and misses small faults

@@ -3,22 +3,40 @@
 name: linewarden
 pull: []
 deployments:
-  - name: requested-retrain
-    description: A retrain on request. `actor` is the e-mail address of whoever asks, who becomes its author.
-    entrypoint: flows.unattended.requested_retrain
+  - name: validate-delivery
+    entrypoint: flows.requested.validate_delivery
+    tags: [linewarden]
     work_pool: &pool
       name: linewarden
       job_variables: {env: {PREFECT_LOGGING_EXTRA_LOGGERS: linewarden}}
+  - name: ingest-delivery
+    entrypoint: flows.requested.ingest_delivery
+    tags: [linewarden]
+    work_pool: *pool
+  - name: requested-retrain
+    entrypoint: flows.requested.requested_retrain
+    tags: [linewarden]
+    work_pool: *pool
+  - name: gate-version
+    entrypoint: flows.requested.gate_version
+    tags: [linewarden]
+    work_pool: *pool
+  - name: inspect-flight
+    entrypoint: flows.requested.inspect_flight
+    tags: [linewarden]
+    work_pool: *pool
   - name: scheduled-retrain
     entrypoint: flows.unattended.scheduled_retrain
+    tags: [linewarden]
     work_pool: *pool
     concurrency_limit: 1
   - name: watch-inbox
     entrypoint: flows.unattended.watch_inbox
+    tags: [linewarden]
     work_pool: *pool
     concurrency_limit: 1
   - name: send-notices
-    description: Sends the notices that wait, also when no retrain is due.
     entrypoint: flows.unattended.send_notices
+    tags: [linewarden]
     work_pool: *pool
     concurrency_limit: 1

@@ -9,4 +9,5 @@ stages:
   modern: []
   paper: []
   prepare: []
+  score: {}
   transfer: []

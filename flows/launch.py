@@ -1,24 +1,28 @@
 """Runs flows from a command."""
 
 import os
-import tempfile
+import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flows.cron import next_runs
+from flows.links import shared_prefect
 from flows.runners import job_runner, ray_address
 from flows.server import API_URL, prefect_server
+from tasks.core.addresses import LOOPBACK, PREFECT, advertised
 from tasks.core.errors import ServiceError, UsageError
-from tasks.core.progress import busy, say
+from tasks.core.progress import busy, harmless, say
 from tasks.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from tasks.ledger.records import Scheduling
     from tasks.promotion.candidates import Retrained
     from tasks.settings.params import Flags
+    from tasks.training.tuning.records import Tuned
 
 Result = TypeVar("Result")
 
@@ -37,7 +41,13 @@ def _prefect(workspace: Workspace) -> Iterator[None]:
             EventsWorker.drain_all(timeout=10)
 
 
-def _require_server() -> None:
+def run_tags(workspace: Workspace) -> list[str]:
+    """Return the tags of all flow runs in a workspace."""
+    return ["linewarden", harmless(workspace.root.name)]
+
+
+def require_server() -> None:
+    """Wait for the Prefect server in use, and raise ServiceError if it does not answer."""
     from prefect.client.orchestration import get_client
 
     with get_client(sync_client=True) as client:
@@ -46,17 +56,36 @@ def _require_server() -> None:
             raise ServiceError(f"The Prefect server at {os.environ[API_URL]} does not answer: {fault}")
 
 
+def _run_flow(workspace: Workspace, name: str, families: list[str], flags: "Flags") -> Any:
+    """Run the flow that has this name in the module of the same name, and return its result."""
+    with workspace.working(), _prefect(workspace):
+        with busy("Starting Prefect"):
+            # MLflow loads while Prefect's server starts, and so costs no time.
+            import_module("tasks.registry.mirror")
+            flow = getattr(import_module(f"flows.{name}"), name)
+            from prefect import tags
+
+            from flows.states import result_of
+
+            require_server()
+        with tags(*run_tags(workspace)):
+            return result_of(flow(workspace.root, workspace.actor, families, dict(flags), return_state=True))
+
+
 def run_retrain(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "Retrained":
     from tasks.training.preparation import models_to_retrain
 
     families = models_to_retrain(workspace, names, flags)
     say(f"Starting the retrain of {', '.join(families)}.")
-    with workspace.working(), _prefect(workspace):
-        with busy("Starting Prefect"):
-            from flows.retrain import retrain
+    return _run_flow(workspace, "retrain", families, flags)
 
-            _require_server()
-        return retrain(workspace.root, workspace.actor, families, dict(flags))
+
+def run_tune(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "Tuned":
+    from tasks.training.preparation import models_to_tune
+
+    families = models_to_tune(workspace, names, flags)
+    say(f"Starting to tune {', '.join(families)}.")
+    return _run_flow(workspace, "tune", families, flags)
 
 
 def run_with_jobs(workspace: Workspace, name: str, job: Callable[..., Result]) -> Result:
@@ -70,8 +99,8 @@ def run_with_jobs(workspace: Workspace, name: str, job: Callable[..., Result]) -
             with job_runner() as runner:
                 return job(runner=runner)
 
-        _require_server()
-        return flow(name=name, persist_result=False)(on_ray)()
+        require_server()
+        return flow(name=name, flow_run_name=f"{name} on Ray", persist_result=False)(on_ray)()
 
 
 def change_schedule(workspace: Workspace, schedule: "Scheduling", notify: str | None) -> list[datetime]:
@@ -119,16 +148,15 @@ def run_schedule(workspace: Workspace, port: int, announce: Callable[[str], None
         serving = workspace.lock("schedule").acquire(timeout=0)
     except TimeoutError as error:
         raise UsageError("The schedule of this workspace is already being served.") from error
-    # In an empty folder, or Prefect would import a user's own `flows.py` or `tasks.py` instead of ours.
-    with (
-        serving,
-        prefect_server(workspace.state / "prefect", port, workspace.backend.services.prefect),
-        tempfile.TemporaryDirectory() as empty,
-        chdir(empty),
-    ):
-        announce(os.environ[API_URL].removesuffix("/api"))
-
+    shared = shared_prefect(workspace)
+    listener = None if shared else socket.create_server((LOOPBACK, port))
+    with serving, prefect_server(workspace.state / "prefect", listener, shared):
+        url = os.environ[API_URL].removesuffix("/api")
         from flows.serving import serve
 
-        with suppress(KeyboardInterrupt):
-            serve(workspace, schedule.record)
+        with (
+            nullcontext() if shared else advertised(workspace, PREFECT, url, private=False),
+            suppress(KeyboardInterrupt),
+        ):
+            require_server()
+            serve(workspace, schedule.record, lambda: announce(url))

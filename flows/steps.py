@@ -10,7 +10,7 @@ from prefect.states import State
 from tasks.core.errors import ServiceError
 from tasks.datasets import readiness
 from tasks.promotion import candidates
-from tasks.training import preparation, registration, stages
+from tasks.training import preparation, registration, scores, stages
 from tasks.training.tuning import study
 
 Parameters = ParamSpec("Parameters")
@@ -41,6 +41,6 @@ check_data = step(readiness.check_data, "validate {model.name} data")
 update_plan = step(stages.update_plan, "plan")
 update_stage = step(stages.update_stage, "{stage}@{model.name}")
 tune = step(study.tune, "tune {model.name} {recipe}")
-validate_recipe = step(registration.validate_recipe, "score {model.name} {recipe}")
+validate_recipe = step(scores.validate_recipe, "score {model.name} {recipe}")
 register = step(registration.register, "register {model.name}")
 gate_if_due = step(candidates.gate_if_due, "gate {model.name} {number}")

@@ -1,30 +1,28 @@
-"""The flows that schedules fire, and that a work pool runs."""
+"""The flows that schedules fire."""
 
-import os
+from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from prefect import flow
-from prefect.artifacts import create_table_artifact
 from prefect.client.orchestration import get_client
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.runtime import deployment
-from prefect.states import Cancelled, State
+from prefect.states import Cancelled, Completed, State
 
-from flows import steps
+from flows import events, states, steps
+from flows.artifacts import show_validation
 from flows.notify import notify, send_waiting
-from flows.retrain import retrain
-from tasks.core.errors import ServiceError, UsageError
+from flows.requested import requested_retrain, retrain_and_tell, workspace_of
 from tasks.core.workspace import Workspace
-from tasks.operations.opening import open_workspace
 from tasks.operations.scheduling import inbox, outbox
-from tasks.operations.scheduling.notices import is_new_crash, remember_crash, retrain_notices
+from tasks.operations.scheduling.notices import is_new_crash, remember_crash
 from tasks.operations.scheduling.schedule import Notice, current_schedule
-from tasks.promotion.candidates import Retrained
-from tasks.training.preparation import models_to_retrain
+
+__all__ = ["requested_retrain", "scheduled_retrain", "send_notices", "watch_inbox"]
+"""Deployments that are stored on a team's server name these flows by this module."""
 
 take_in = steps.step(inbox.take_in, "ingest {name}")
 
@@ -54,78 +52,65 @@ def _collapse_backlog() -> None:
             client.set_flow_run_state(late.id, Cancelled(message="Another run did its work."), force=True)
 
 
-def _workspace(root: str = "", actor: str = "") -> Workspace:
-    """A schedule that one host serves names its folder. A work pool's workers each name their own clone."""
-    root = root or os.environ.get("LINEWARDEN_WORKSPACE", "")
-    if not root:
-        raise UsageError("Set LINEWARDEN_WORKSPACE, where the worker runs, to its clone of the workspace.")
-    return open_workspace(Path(root), actor)
-
-
 def report_end(flow: Any, run: FlowRun, state: State[Any]) -> None:
     """Tell of a crash that is news, and send whatever else waits."""
-    workspace = _workspace(run.parameters.get("root", ""))
-    cause = "" if state.is_completed() else str(state.message)
+    workspace = workspace_of(run.parameters.get("root", ""))
+    cause = str(state.message) if states.is_crash(state) else ""
     if is_new_crash(workspace, flow.name, cause):
         outbox.post(workspace, Notice(f"A run of {flow.name} crashed", f"{cause} The next run goes on from there."))
     remember_crash(workspace, flow.name, cause)
     send_waiting(workspace)
 
 
-def _retrain(workspace: Workspace, families: list[str], flags: dict[str, Any] | None = None) -> Retrained:
-    # A workspace's first look at the ledger must come before this run's gate reports, or they would count as old.
-    send_waiting(workspace)
-    try:
-        result = retrain(
-            workspace.root, workspace.actor, models_to_retrain(workspace, families, flags or {}), flags or {}
-        )
-        for notice in retrain_notices(result):
-            outbox.post(workspace, notice)
-    finally:
-        send_waiting(workspace)
-    return result
+def _at_this_time(title: str) -> Callable[[], str]:
+    return lambda: f"{title} {datetime.now().astimezone():%Y-%m-%d %H:%M}"
 
 
-@flow(name="requested-retrain", persist_result=False)
-def requested_retrain(actor: str, families: list[str] | None = None, flags: dict[str, Any] | None = None) -> None:
-    """`flags` are the settings that `--set` takes, such as {"preset": "full"}."""
-    if not actor.strip():
-        raise UsageError("`actor` is empty. Give the git e-mail address of whoever asks for this retrain.")
-    failures = _retrain(_workspace(actor=actor.strip().casefold()), families or [], flags).failures
-    if failures:
-        raise ServiceError(" ".join(f"{failure.family} stopped: {failure.error}" for failure in failures))
+def _take_in(workspace: Workspace, name: str, fingerprint: str) -> str:
+    """Ingest one delivery of the inbox, tell of a bad one, and return its outcome."""
+    report, notice, outcome = take_in(workspace, name)
+    if report:
+        show_validation(report)
+    if notice:
+        notify(workspace, notice)
+        events.refused_delivery(workspace, name.partition("/")[0], name, notice.body)
+    inbox.remember(workspace, name, fingerprint, outcome)
+    return f"{name}: {outcome}."
 
 
-@flow(name="scheduled-retrain", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
-def scheduled_retrain(root: str = "") -> None:
+REPORTING: dict[str, Any] = {hook: [report_end] for hook in ("on_completion", "on_failure", "on_crashed")}
+
+
+@flow(name="scheduled-retrain", flow_run_name=_at_this_time("scheduled retrain"), **REPORTING)
+def scheduled_retrain(root: str = "") -> State[Any]:
+    """Retrain all models that have data, in the name of whoever set the schedule."""
     _collapse_backlog()
-    schedule = current_schedule(_workspace(root))
-    if schedule:
-        _retrain(_workspace(root, schedule.actor), [])
-
-
-@flow(name="watch-inbox", on_completion=[report_end], on_failure=[report_end], on_crashed=[report_end])
-def watch_inbox(root: str = "") -> None:
-    _collapse_backlog()
-    schedule = current_schedule(_workspace(root))
+    schedule = current_schedule(workspace_of(root))
     if not schedule:
-        return
-    workspace = _workspace(root, schedule.actor)
-    for name, fingerprint in inbox.ready_deliveries(workspace, schedule.record.quiet).items():
-        report, notice, outcome = take_in(workspace, name)
-        if report:
-            create_table_artifact([dict(o) for o in report.expectations], "validation", "A delivery's expectations")
-        if notice:
-            notify(workspace, notice)
-        inbox.remember(workspace, name, fingerprint, outcome)
+        return states.unchanged("There is no schedule.")
+    return retrain_and_tell(workspace_of(root, schedule.actor), [], {})
+
+
+@flow(name="watch-inbox", flow_run_name=_at_this_time("inbox"), **REPORTING)
+def watch_inbox(root: str = "") -> State[Any]:
+    """Ingest the deliveries that have arrived, and retrain the models that have enough new photos."""
+    _collapse_backlog()
+    schedule = current_schedule(workspace_of(root))
+    if not schedule:
+        return states.unchanged("There is no schedule.")
+    workspace = workspace_of(root, schedule.actor)
+    ready = inbox.ready_deliveries(workspace, schedule.record.quiet)
+    outcomes = " ".join([_take_in(workspace, name, fingerprint) for name, fingerprint in ready.items()])
     due = inbox.due_models(workspace, schedule.record)
-    if due:
-        _retrain(workspace, list(due))
-        inbox.note_attempt(workspace, due)
+    if not due:
+        return Completed(message=outcomes) if outcomes else states.unchanged("Nothing has arrived.")
+    state = retrain_and_tell(workspace, list(due), {})
+    inbox.note_attempt(workspace, due)
+    return state
 
 
-@flow(name="send-notices")
+@flow(name="send-notices", flow_run_name=_at_this_time("notices"))
 def send_notices() -> None:
     """Send the notices that wait. A work pool runs this, since it has no process of ours between retrains."""
     _collapse_backlog()
-    send_waiting(_workspace())
+    send_waiting(workspace_of())

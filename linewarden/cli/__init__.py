@@ -9,6 +9,10 @@ from typing import Annotated
 
 import typer
 
+from linewarden import own_packages
+
+own_packages.put_first()
+
 from linewarden.cli import data, deciding, output, scheduling, setup, tracing, training, upkeep, using
 from linewarden.cli.options import Json
 from tasks.core.errors import LinewardenError, ServiceError, UsageError

@@ -24,10 +24,12 @@ Page = Annotated[
 
 
 def _show(report: "DeliveryReport") -> None:
-    output.show(", ".join(f"{count} {status}" for status, count in report.counts.items()))
+    output.show(report.summary)
     failed = [outcome for outcome in report.expectations if not outcome.passed]
     output.show(f"{len(report.expectations) - len(failed)} of {len(report.expectations)} expectations met")
-    output.table("Not met", ["Expectation", "Files"], ((o.name, o.failures or o.refusal) for o in failed))
+    output.table(
+        "Not met", ["Expectation", "Files"], ((o.name, o.failures or o.refusal or "a warning") for o in failed)
+    )
     for status in ("quarantined", "repaired"):
         files = [file for file in report.files if file.status == status]
         title = status.title() + (f" (the first {LISTED}; --json lists all)" if len(files) > LISTED else "")
@@ -53,10 +55,9 @@ def validate(family: FamilyName, path: Photos, page: Page = None, as_json: Json 
     """Check a delivery, and change nothing. It needs no workspace."""
     from tasks.datasets import validation
     from tasks.operations.opening import find_workspace
-    from tasks.settings.params import load_params
 
     workspace = find_workspace(Path.cwd())
-    checked = validation.validate(model_named(family), path, load_params(workspace.root if workspace else None).intake)
+    checked = validation.validate(model_named(family), path, workspace.root if workspace else None)
     report = checked.report
     if workspace:
         from tasks.datasets.drift import drift_from_champion
@@ -86,15 +87,15 @@ def ingest(
     result = take_in(workspace, model_named(family), path, batch, split, readmit=readmit)
     report = result.report
     if report.refusal:
+        from flows import events
+
+        events.refused_delivery(workspace, family, str(path), report.refusal)
         verdict = f"Refused: {report.refusal}. The workspace is as it was."
     elif result.data_version:
-        splits = ", ".join(f"{count} {name}" for name, count in result.splits.items())
-        verdict = f"Batch {result.batch}: {result.added} new, {result.relabelled} changed. Now {splits}."
-        verdict += f" {result.restored} lost or damaged files are restored." if result.restored else ""
-        verdict += f" Next: `linewarden retrain {family}`."
+        verdict = f"{result.summary} Next: `linewarden retrain {family}`."
         page = page or (workspace.state / "reports" / f"{family}-{result.batch}.html" if report.quarantined else None)
     else:
-        verdict = "Nothing in it is new, so nothing was taken from it."
+        verdict = result.summary
     value = report.model_dump() | result.model_dump(exclude={"report"})
     output.finish(
         value, lambda: _show(report), verdict + _save(report, path, page), DataError.status * bool(report.refusal)
@@ -129,3 +130,12 @@ def withdraw(
         lambda: show_uses(touched),
         f"{verdict} Next: `linewarden retrain {family}`.",
     )
+
+
+@app.command(rich_help_panel=PANEL)
+def data_docs(as_json: Json = False) -> None:
+    """Build Great Expectations' pages of the suites and of each validation."""
+    from tasks.datasets.expectations.data_docs import build_data_docs
+
+    index = build_data_docs(here())
+    output.finish({"index": index}, None, f"Open {index.as_uri()}")

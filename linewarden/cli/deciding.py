@@ -30,7 +30,9 @@ app = typer.Typer()
 reviewers = typer.Typer(no_args_is_help=True, help="Enrol the SSH keys that must sign decisions.")
 app.add_typer(reviewers, name="reviewers", rich_help_panel=PANEL)
 
-Port = Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. Without it, a free one.")]
+Port = Annotated[
+    int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. Without it, the workspace's own or a free one.")
+]
 Reviewer = Annotated[str, typer.Argument(metavar="EMAIL", help="The reviewer's git e-mail address.")]
 PublicKey = Annotated[Path, typer.Argument(metavar="KEY.pub")]
 
@@ -82,8 +84,8 @@ def review(
 
 
 @app.command(rich_help_panel=PANEL)
-def ui(port: Port = 0, key: Key = None) -> None:
-    """Serve the review pages, and Prefect's and MLflow's too."""
+def ui(port: Port = 0, key: Key = None, as_json: Json = False) -> None:
+    """Serve the review pages, and those of Prefect, MLflow and Optuna."""
     from linewarden.review.neighbours import neighbours
     from linewarden.review.server import serve
 
@@ -91,8 +93,11 @@ def ui(port: Port = 0, key: Key = None) -> None:
     with neighbours(workspace) as urls:
 
         def announce(url: str) -> None:
-            output.table("Open these; Ctrl-C stops them all", ["Pages", "Address"], urls.items())
-            output.show(f" Review: {url}")
+            pages = {"Review": url, **urls}
+            # As plain lines, since a table would fold an address.
+            lines = "\n".join(f"{name + ':':9}{address}" for name, address in pages.items())
+            value = {name.lower(): address for name, address in pages.items()}
+            output.finish(value, lambda: output.show(lines), "Open these addresses. Ctrl-C stops their servers.")
 
         serve(workspace, port, key, announce)
 
@@ -100,9 +105,12 @@ def ui(port: Port = 0, key: Key = None) -> None:
 @app.command(rich_help_panel=PANEL)
 def approve(family: FamilyName, number: Number, reason: Reason, key: Key = None, as_json: Json = False) -> None:
     """Make the challenger the champion."""
+    from flows import events
     from tasks.promotion import decisions
 
-    entry = decisions.approve(here(), family, number, reason, key)
+    workspace = here()
+    entry = decisions.approve(workspace, family, number, reason, key)
+    events.decided(workspace, entry)
     marked = ", self-approved" if entry.record.self_approved else ""
     promoted = f"{family} {number} is the champion{marked}. Next: `linewarden predict {family} PHOTOS --out DIR`."
     _finish(entry, f"Recorded. {family} {number} waits for another approval." if entry.record.awaits_more else promoted)
@@ -126,13 +134,16 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Take the champion down at once, for an earlier one or for none."""
+    from flows import events
     from tasks.ledger.history import History
     from tasks.lineage.backward import usages
     from tasks.promotion import decisions
 
-    entry = decisions.rollback(here(), family, reason, decisions.rollback_target(to), key)
+    workspace = here()
+    entry = decisions.rollback(workspace, family, reason, decisions.rollback_target(to), key)
+    events.decided(workspace, entry)
     decision = entry.record
-    made = usages(History.of(here()), family, decision.champion)
+    made = usages(History.of(workspace), family, decision.champion)
     now = f"the champion is version {decision.version}" if decision.version else "there is no champion"
     _finish(entry, f"Rolled back {family} {decision.champion or ''}: {now}. Next: `linewarden status`.", made)
 

@@ -27,7 +27,8 @@ def _trace_photo(photo: str, family: str | None) -> None:
     from tasks.lineage.forward import uses_of
 
     found = [use for use in uses_of(here(), photo_key(photo)) if family in (None, use.family)]
-    summary = f"{len({(use.family, use.version) for use in found})} registered models used it."
+    count = len({(use.family, use.version) for use in found})
+    summary = f"{count} registered {'model' if count == 1 else 'models'} used it."
     output.finish({"uses": found}, lambda: show_uses(found), summary)
 
 

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 app = typer.Typer()
 PANEL = "Train"
 
+Families = Annotated[list[str] | None, typer.Argument(metavar="[FAMILY]...", autocompletion=model_names)]
+Recipe = Annotated[str | None, typer.Option(help="paper or modern. Without it, both.")]
+Preset = Annotated[str | None, typer.Option(help="smoke, demo, cpu or full.")]
+Trials = Annotated[int | None, typer.Option(min=0, help="Tune until the study has so many trials.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of params.yaml, for this run.")
+]
+
 
 def show_gates(title: str, gates: "Sequence[Gate]") -> None:
     output.table(title, ["", "Gate", "Why"], ((output.mark(gate.passed), gate.name, gate.reason) for gate in gates))
@@ -28,56 +36,67 @@ def _show(model: "Candidate") -> None:
         output.show(output.text(model.lacks, "yellow"))
 
 
-def _outcome(model: "Candidate") -> str:
-    name = f"{model.family} {model.version}"
-    if not model.passed:
-        return f"{name} failed its gates."
-    return f"{name} waits for review." if model.state == "challenger" else f"{name} is unchanged ({model.state})."
-
-
 def report_retrain(result: "Retrained", preface: str = "", command: str = "linewarden") -> None:
     def show() -> None:
         for model in result.models:
             _show(model)
 
-    lines = [
-        *map(_outcome, result.models),
-        *(f"{failure.family} stopped: {failure.error}" for failure in result.failures),
-    ]
     advice = f" Next: `{command} review`." if result.models else ""
     statuses = [failure.status for failure in result.failures] + [GATES_FAILED for m in result.models if not m.passed]
-    output.finish(result, show, preface + " ".join(lines) + advice, next(iter(statuses), 0))
+    output.finish(result, show, preface + result.summary + advice, next(iter(statuses), 0))
 
 
 @app.command(rich_help_panel=PANEL)
 def retrain(
-    families: Annotated[list[str] | None, typer.Argument(metavar="[FAMILY]...", autocompletion=model_names)] = None,
-    recipe: Annotated[str | None, typer.Option(help="paper or modern. Without it, both.")] = None,
-    preset: Annotated[str | None, typer.Option(help="smoke, demo, cpu or full.")] = None,
-    trials: Annotated[int | None, typer.Option(min=0, help="Tune until the study has so many trials.")] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of params.yaml, for this run.")
-    ] = None,
+    families: Families = None,
+    recipe: Recipe = None,
+    preset: Preset = None,
+    trials: Trials = None,
+    assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
     """Version, validate, tune, train, register and gate. Without a family: all that have data."""
     from flows.launch import run_retrain
-    from tasks.settings.params import parse_assignments
+    from tasks.settings.params import parse_assignments, run_flags
 
-    named = {"recipes": recipe, "preset": preset, "trials": trials}
-    flags = parse_assignments(assignments or []) | {key: value for key, value in named.items() if value is not None}
+    flags = run_flags(parse_assignments(assignments or []), recipe, preset, trials)
     report_retrain(run_retrain(here(), families or [], flags))
+
+
+@app.command(rich_help_panel=PANEL)
+def tune(
+    families: Families = None,
+    recipe: Recipe = None,
+    preset: Preset = None,
+    trials: Trials = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Run the studies alone. The next retrain on this preset trains with their winners."""
+    from flows.launch import run_tune
+    from linewarden.cli.views import show_tuning
+    from tasks.settings.params import parse_assignments, run_flags
+
+    result = run_tune(here(), families or [], run_flags(parse_assignments(assignments or []), recipe, preset, trials))
+
+    def show() -> None:
+        for study in result.studies:
+            show_tuning(f"{study.family} {study.recipe}", study)
+
+    output.finish(result, show, f"{result.summary} Next: `linewarden retrain`.")
 
 
 @app.command(rich_help_panel=PANEL)
 def gate(family: FamilyName, number: Number, as_json: Json = False) -> None:
     """Gate a version again, on today's test set and policy."""
+    from flows import events
     from tasks.promotion import candidates
 
     workspace = here()
     candidates.gate(workspace, model_named(family), number)
     gated = candidates.candidate(workspace, model_named(family), number)
-    advice = f"{_outcome(gated)} Next: `linewarden review`."
+    events.gated(workspace, gated)
+    advice = f"{gated.summary} Next: `linewarden review`."
     output.finish(gated, lambda: _show(gated), advice, 0 if gated.passed else GATES_FAILED)
 
 

@@ -7,7 +7,7 @@ from rich.tree import Tree
 
 from linewarden.cli import output
 from linewarden.cli.training import show_gates
-from tasks.ledger.records import JUDGED_GROUPS, Slice, TuningRecord
+from tasks.ledger.records import JUDGED_GROUPS, Slice, SuiteRun, TuningRecord
 from tasks.lineage.backward import Act, DataEvent, Lineage
 
 if TYPE_CHECKING:
@@ -34,10 +34,18 @@ def _branch(parent: Tree, title: str, leaves: Iterable[str] = ()) -> Tree:
     return branch
 
 
+def _suite_run(run: SuiteRun | None) -> list[str]:
+    if not run:
+        return []
+    digests = f"suite {run.suite_sha256[:12]}, result {run.result_sha256[:12]}"
+    return [f"{run.met} of {run.checked} expectations of the suite {run.suite} met ({digests})"]
+
+
 def _data(parent: Tree, events: Sequence[DataEvent]) -> None:
     for event in events:
         quarantined = [f"quarantined {path}: {why}" for path, why in list(event.quarantined.items())[:LISTED]]
-        _branch(parent, f"{event.summary}: {_by(event)}", [*filter(None, [event.reason]), *quarantined, *event.drift])
+        lines = [*filter(None, [event.reason]), *_suite_run(event.suite_run), *quarantined, *event.drift]
+        _branch(parent, f"{event.summary}: {_by(event)}", lines)
 
 
 def _trials(tuning: TuningRecord) -> list[str]:
@@ -48,6 +56,23 @@ def _trials(tuning: TuningRecord) -> list[str]:
     ]
 
 
+def show_tuning(title: str, tuning: TuningRecord) -> None:
+    rows = (
+        (
+            one.number,
+            _pairs(one.values),
+            one.state if one.score is None else one.score,
+            "winner" * (one.number == tuning.winner),
+        )
+        for one in tuning.trials
+    )
+    output.table(title, ["Trial", "Values", "Validation", ""], rows)
+    if tuning.earlier_trials:
+        output.show(f"It started from {tuning.earlier_trials} trials of earlier studies.")
+    if len(tuning.importance) > 1:
+        output.show(f"Importance: {_pairs(tuning.importance)}")
+
+
 def show_lineage(model: Lineage) -> None:
     state = model.state + (", self-approved" if model.self_approved else "")
     tree = Tree(output.text(f"{model.family} {model.version}: {state}", "bold"), guide_style="dim")
@@ -55,7 +80,7 @@ def show_lineage(model: Lineage) -> None:
     digests = [f"model {model.model_sha256}", f"weights {model.weights_sha256}"]
     digests += [f"pretrained {name} {digest}" for name, digest in model.pretrained.items()]
     _branch(tree, f"Recipe {model.recipe}, preset {model.preset}, seed {model.seed}", made + digests)
-    _data(_branch(tree, f"Data {model.data_version}: {_pairs(model.photos)}"), model.data)
+    _data(_branch(tree, f"Data {model.data_version}: {_pairs(model.photos)}", _suite_run(model.suite_run)), model.data)
     stages = _branch(tree, "Stages")
     for stage in model.stages:
         files = [

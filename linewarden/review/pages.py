@@ -71,8 +71,14 @@ def render(template: str, **values: Any) -> str:
     return _jinja.get_template(f"{template}.html").render({"viewer": None} | values)
 
 
-def embedded(picture: bytes | None) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else ""
+def embedded(picture: bytes | None, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}" if picture else ""
+
+
+def tuning_plots(workspace: Workspace, model: Lineage) -> dict[str, str]:
+    """Return the plots of a version's study, ready to embed."""
+    plots = model.tuning.plots if model.tuning else {}
+    return {name: embedded(workspace.store.get(stored), "png") for name, stored in plots.items()}
 
 
 def save_candidate_page(workspace: Workspace, found: "Review", out: Path) -> None:
@@ -82,7 +88,7 @@ def save_candidate_page(workspace: Workspace, found: "Review", out: Path) -> Non
         model = model_named(found.model.family)
         return embedded(picture(workspace, model, found.model.version, example.photo, example.part, side))
 
-    write_whole(out, render("candidate", d=found, source=source).encode())
+    write_whole(out, render("candidate", d=found, source=source, plots=tuning_plots(workspace, found.model)).encode())
 
 
 def save_delivery_page(report: DeliveryReport, path: Path, out: Path) -> None:

@@ -1,6 +1,5 @@
 """The review pages' routes. They decide, and sign, as whoever launched them."""
 
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +9,11 @@ import uvicorn
 from fastapi import FastAPI, Form, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from flows import events
+from flows.links import mlflow_run_page, tool_pages
 from linewarden.review.guard import Guard
-from linewarden.review.pages import render
+from linewarden.review.pages import render, tuning_plots
+from tasks.core.addresses import REVIEW, advertised, listening, url_of
 from tasks.core.errors import LinewardenError, Refused, UsageError
 from tasks.core.workspace import Workspace
 from tasks.ledger.history import History
@@ -29,7 +31,16 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
     app.middleware("http")(guard)
 
     def page(template: str, code: int = 200, **values: Any) -> Response:
-        return HTMLResponse(render(template, viewer=workspace.actor, **values), code)
+        tools = tool_pages(workspace)
+
+        def run_pages(model: backward.Lineage) -> dict[str, str]:
+            pages = {
+                "Prefect": f"{tools.get('Prefect')}/runs/flow-run/{model.prefect_run}",
+                "MLflow": f"/mlflow/{model.family}/{model.version}",
+            }
+            return {f"Its run in {tool}": address for tool, address in pages.items() if tool in tools}
+
+        return HTMLResponse(render(template, viewer=workspace.actor, tools=tools, run_pages=run_pages, **values), code)
 
     @app.exception_handler(LinewardenError)
     def refused(request: Request, error: LinewardenError) -> Response:
@@ -72,7 +83,17 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
         def source(example: Example, side: Side) -> str:
             return f"/review/{family}/{number}/{example.photo}/{example.part}/{side}"
 
-        return page("candidate", d=candidate_review(workspace, model_named(family), number), source=source)
+        found = candidate_review(workspace, model_named(family), number)
+        return page("candidate", d=found, source=source, plots=tuning_plots(workspace, found.model))
+
+    @app.get("/mlflow/{family}/{number}")
+    def mlflow_run(family: str, number: int) -> Response:
+        """Only MLflow knows where a run's page is, and it is slow to load. So it is asked once the link is followed."""
+        return RedirectResponse(mlflow_run_page(workspace, model_named(family), number), 303)
+
+    @app.get("/gx/{digest}")
+    def stored_suite_file(digest: str) -> Response:
+        return Response(backward.suite_file(workspace, digest), media_type="application/json")
 
     @app.get("/review/{family}/{number}/{photo}/{part}/{side}")
     def test_picture(family: str, number: int, photo: str, part: int, side: Side) -> Response:
@@ -82,7 +103,7 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
     @app.post("/review/{family}/{number}")
     def decide(family: str, number: int, action: Field, report: Field, reason: Field = "") -> Response:
         if action == "approve":
-            decisions.approve(workspace, family, number, reason, key, shown=report)
+            events.decided(workspace, decisions.approve(workspace, family, number, reason, key, shown=report))
         elif action == "reject":
             decisions.reject(workspace, family, number, reason, key)
         else:
@@ -91,15 +112,18 @@ def build(workspace: Workspace, guard: Guard, key: Path | None) -> FastAPI:
 
     @app.post("/rollback/{family}/{champion}")
     def roll_back(family: str, champion: int, to: Field, reason: Field = "") -> Response:
-        decisions.rollback(workspace, family, reason, decisions.rollback_target(to), key, shown=champion)
+        target = decisions.rollback_target(to)
+        events.decided(workspace, decisions.rollback(workspace, family, reason, target, key, shown=champion))
         return RedirectResponse("/history", 303)
 
     return app
 
 
 def serve(workspace: Workspace, port: int, key: Path | None, announce: Callable[[str], None]) -> None:
-    with socket.create_server(("127.0.0.1", port)) as listener, suppress(KeyboardInterrupt):
+    """Serve the pages until Ctrl-C. Without a `port` they get the workspace's own, or a free one if that is taken."""
+    with listening(workspace, REVIEW, port) as listener, suppress(KeyboardInterrupt):
         guard = Guard(listener.getsockname()[1])
         server = uvicorn.Server(uvicorn.Config(build(workspace, guard, key), log_level="error"))
-        announce(guard.url)
-        server.run([listener])
+        with advertised(workspace, REVIEW, url_of(listener)):
+            announce(guard.url)
+            server.run([listener])

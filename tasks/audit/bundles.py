@@ -27,7 +27,7 @@ from tasks.datasets.versions import samples_of
 from tasks.domain.samples import files_of
 from tasks.ledger.chain import Entries, Entry, Ledger
 from tasks.ledger.history import History, ModelHistory, Version
-from tasks.ledger.records import Bundling, Record
+from tasks.ledger.records import Bundling, Record, suite_files
 from tasks.promotion import signatures
 
 LEDGER = "ledger.jsonl"
@@ -38,10 +38,13 @@ Reader = Callable[[], bytes | None]
 
 
 def _evidence(history: ModelHistory, version: Version) -> dict[str, str]:
-    """The digests of a version's manifests and score rows, by their names in a bundle."""
+    """The digests of a version's manifests, validations and score rows, by their names in a bundle."""
     entries = {version.record.data_entry, *(gate.record.data_entry for gate in version.gates)}
     manifests = {f"manifests/entry-{number}.parquet": history.data_at(number).manifest for number in sorted(entries)}
-    return manifests | {f"scores/entry-{gate.number}.json": gate.record.rows for gate in version.gates}
+    checked = [entry.record for entry in history.data if entry.number <= version.record.data_entry]
+    stored = [*(name for record in checked for name in suite_files(record)), *suite_files(version.record)]
+    suites = {f"gx/{name}.json": name for name in stored}
+    return manifests | suites | {f"scores/entry-{gate.number}.json": gate.record.rows for gate in version.gates}
 
 
 def _contents(workspace: Workspace, model_name: str, number: int, photos: bool, positions: bool) -> dict[str, Reader]:

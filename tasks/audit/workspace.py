@@ -17,6 +17,7 @@ from tasks.domain.samples import files_of
 from tasks.formats.manifest import MANIFEST
 from tasks.ledger.chain import Ledger
 from tasks.ledger.history import History, ModelHistory
+from tasks.ledger.records import suite_files
 from tasks.registry.mirror import mirror_faults
 from tasks.versioning import cache, repository
 from tasks.versioning.git import Git
@@ -32,10 +33,13 @@ def _refusal(what: str, check: Callable[[str], object], name: str) -> Iterator[s
 def _stored_faults(store: Store, history: ModelHistory) -> Iterator[str]:
     for entry in history.data:
         data = history.data_at(entry.number)
-        for name in filter(None, (data.manifest, data.positions, data.report)):
+        for name in filter(None, (data.manifest, data.positions, data.report, *suite_files(data))):
             yield from _refusal(f"The {history.name} data of entry {entry.number}", store.get, name)
     for number, version in history.versions.items():
         yield from _refusal(f"{history.name} {number}", store.model, version.record.model_sha256)
+        plots = version.record.tuning.plots.values() if version.record.tuning else ()
+        for name in (*suite_files(version.record), *plots):
+            yield from _refusal(f"The records of {history.name} {number}", store.get, name)
         for gate in version.gates:
             rival = gate.record.comparison
             for rows in (gate.record.rows, rival.rows) if rival else (gate.record.rows,):
@@ -105,6 +109,7 @@ def _check_files(workspace: Workspace, history: History, audit: Audit) -> None:
 
 def verify(workspace: Workspace, head: str | None = None) -> Audit:
     """Check all that the ledger names, and write nothing. A failure of git or of a server is a ServiceError."""
+    Ledger(workspace).require_present()
     workspace.backend.fetch()
     # Git first: a head that is committed meanwhile is then in the ledger.
     heads = Git(workspace.root).lines_ever_added(HEAD)

@@ -32,6 +32,10 @@ class Diverged(UsageError):
     """A loss stopped being a number."""
 
 
+class SuiteError(UsageError):
+    """A suite of expectations cannot be read or checked. That says nothing of the data."""
+
+
 class DataError(LinewardenError):
     """The data failed validation."""
 

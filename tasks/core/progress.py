@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
@@ -22,6 +23,10 @@ WORKERS = min(os.cpu_count() or 1, 8)
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 # Without a handler, Python would print each warning a second time.
 logging.getLogger("linewarden").addHandler(logging.NullHandler())
+
+
+bar_listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("bar_listener", default=None)
+"""It is told each bar's label, and how much of its total is done."""
 
 
 def harmless(text: str) -> str:
@@ -48,10 +53,13 @@ def bar(label: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(label, total=None)
         logged_at = time.monotonic()
+        listener = bar_listener.get()
 
         def advance(done: int, total: int) -> None:
             nonlocal logged_at
             progress.update(task, completed=done, total=total)
+            if listener:
+                listener(label, done, total)
             if not console.is_terminal and time.monotonic() - logged_at > LOG_SECONDS:
                 logged_at = time.monotonic()
                 say(f"{label}: {done} of {total}, {progress.tasks[0].time_remaining or 0:.0f} s left")

@@ -30,7 +30,10 @@ POINTER = "data.dvc"
 LOCK = "dvc.lock"
 TEAM = "team.yaml"
 DEPLOYMENTS = "prefect.yaml"
-GENERATED = (GRAPH, RUN, TUNED, PLAN, HEAD, POINTER, LOCK, DEPLOYMENTS)
+SCORES = "scores"
+GX = "gx"
+SUITES = f"{GX}/expectations"
+GENERATED = (GRAPH, RUN, TUNED, PLAN, HEAD, POINTER, LOCK, DEPLOYMENTS, SCORES)
 MOVED = "moved"
 """A file in the state of a workspace whose records now lie on a team's servers."""
 DATABASES = ("ledger.db", "mlflow.db", "optuna.db")

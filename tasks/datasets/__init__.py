@@ -5,6 +5,7 @@ __all__ = [
     "checkout",
     "drift",
     "erasure",
+    "expectations",
     "grouping",
     "ingest",
     "proposals",

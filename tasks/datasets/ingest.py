@@ -15,6 +15,7 @@ from tasks.core.store import digest
 from tasks.core.workspace import Workspace
 from tasks.datasets.catching_up import catch_up
 from tasks.datasets.drift import drift_from_champion
+from tasks.datasets.expectations.project import commit_suites, share_results
 from tasks.datasets.grouping.groups import assign_groups, count_moved, regroup
 from tasks.datasets.proposals import mark_model_labelled
 from tasks.datasets.report import DeliveryReport
@@ -48,6 +49,14 @@ class Ingested(BaseModel):
     """The model's samples now."""
     data_version: str | None = None
     """Nothing if the workspace was left as it was."""
+
+    @property
+    def summary(self) -> str:
+        if not self.data_version:
+            return "Nothing in it is new, so nothing was taken from it."
+        splits = ", ".join(f"{count} {name}" for name, count in self.splits.items())
+        restored = f" {self.restored} lost or damaged files are restored." if self.restored else ""
+        return f"Batch {self.batch}: {self.added} new, {self.relabelled} changed. Now {splits}.{restored}"
 
 
 def _free_name(folder: str, taken: set[str]) -> str:
@@ -215,7 +224,7 @@ def ingest(
     _check_options(batch, split)
     workspace.pull()
     params = load_params(workspace.root)
-    checked = validate(model, path, params.intake)
+    checked = validate(model, path, workspace.root)
     report = checked.report
     if report.refusal:
         return Ingested(report=report)
@@ -245,6 +254,8 @@ def ingest(
         report.drift = drift_from_champion(workspace, model, new)
         additions |= _label_addition(checked.delivery, batch)
         extras = "".join(f", {number} {what}" for what, number in (("moved", moved), ("restored", restored)) if number)
+        assert checked.evidence
+        commit_suites(workspace, model)
         change = publish(
             workspace,
             model.name,
@@ -256,7 +267,9 @@ def ingest(
             batch=batch,
             changed=added + relabelled,
             report=workspace.store.put(report.in_brief().model_dump_json().encode()),
+            suite_run=checked.evidence.keep(workspace),
         ).record
+        share_results(workspace)
     return Ingested(
         report=report,
         batch=batch,

@@ -5,18 +5,21 @@ import shutil
 from datetime import datetime
 
 from tasks.core.errors import DataError
-from tasks.core.progress import say
+from tasks.core.progress import say, warn
+from tasks.core.store import value_digest
 from tasks.core.workspace import Workspace
+from tasks.datasets.expectations.project import commit_suites
 from tasks.datasets.grouping.groups import count_moved, regroup
 from tasks.datasets.ingest import ingest
 from tasks.datasets.splits import carve_validation
 from tasks.datasets.versions import current_samples, publish, samples_of
-from tasks.domain.samples import files_of
+from tasks.domain.samples import SPLITS, files_of
 from tasks.formats.label_archives import is_label_archive
 from tasks.formats.manifest import MANIFEST, POSITIONS
 from tasks.ledger.history import History
-from tasks.ledger.records import DataChange
+from tasks.ledger.records import DataChange, SuiteRun
 from tasks.settings.models import Model
+from tasks.settings.suites import dataset_suite, in_force
 
 
 def _current_data(workspace: Workspace, model: Model) -> DataChange:
@@ -84,18 +87,27 @@ def version_data(workspace: Workspace, model: Model, seed: int) -> None:
             publish(workspace, model.name, before, after, {}, action="split", summary=f"set {moved} aside to validate")
 
 
-def check_data(workspace: Workspace, model: Model) -> None:
-    """Raise DataError unless each split has enough of each class and the splits share nothing.
+def check_data(workspace: Workspace, model: Model) -> SuiteRun:
+    """Check the data set against its suite, and return the record of that. A failure raises DataError.
 
-    A data version that trained a registered model has passed before, and is not checked again.
+    A data version that passed the same suite for a registered model is not checked again.
     """
     history = History.of(workspace)[model.name]
-    if any(version.record.data_entry == history.data[-1].number for version in history.versions.values()):
-        return
+    suite = in_force(workspace.root, dataset_suite(model))
+    commit_suites(workspace, model)
+    for registered in (version.record for version in history.versions.values()):
+        run = registered.suite_run
+        if run and (registered.data_entry, run.suite_sha256) == (history.data[-1].number, value_digest(suite.content)):
+            return run
+    from tasks.datasets.expectations.verdicts import validate_data_set
 
-    from tasks.datasets.expectations import validate_data_set
-
-    outcomes = validate_data_set(model.family, samples_of(workspace, history.data[-1].record))
-    failed = [outcome.refusal for outcome in outcomes if not outcome.passed]
-    if failed:
-        raise DataError(f"{model.name} cannot be trained yet: {'; '.join(failed)}.")
+    samples = samples_of(workspace, history.data[-1].record)
+    used = [sample for sample in samples if sample.split in SPLITS and sample.in_use]
+    if not used:
+        raise DataError(f"{model.name} cannot be trained: none of its photos is in use.")
+    refusals, warnings, evidence = validate_data_set(model.family, used, suite)
+    for warning in warnings:
+        warn(f"{suite.path}: {warning}.")
+    if refusals:
+        raise DataError(f"{model.name} cannot be trained yet: {'; '.join(refusals)}.")
+    return evidence.keep(workspace)

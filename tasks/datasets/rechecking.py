@@ -21,6 +21,7 @@ from tasks.ledger.history import History, ModelHistory
 from tasks.ledger.records import DataChange
 from tasks.settings.models import Model, model_named, model_names
 from tasks.settings.params import load_params
+from tasks.settings.suites import delivery_suite
 from tasks.versioning import cache
 
 MISREAD = re.compile(rb'"iscrowd"\s*:\s*"?(1|true)|<difficult>\s*(1|true)|^[ \t]*\d+([ \t]+[-\d.e]+){6}', re.I | re.M)
@@ -49,7 +50,7 @@ def _read_again(
     workspace: Workspace, model: Model, samples: Sequence[Sample], label_files: dict[str, bytes]
 ) -> dict[str, tuple[Reading, dict[str, str]]]:
     """Puts the delivery together again. Gives each photo's reading, and its faults by expectation, by its path."""
-    from tasks.datasets.expectations import validate_delivery
+    from tasks.datasets.expectations.verdicts import validate_delivery
 
     folder = workspace.data(model.name)
     whole = [sample for sample in samples if all((folder / name).exists() for name in sample.files.values())]
@@ -64,7 +65,7 @@ def _read_again(
             for sha, name in sample.files.items():
                 write_whole(root / sample.sources[sha], (folder / name).read_bytes(), lasting=False)
         readings = model.family.read(Delivery(root, load_params(workspace.root).intake.labels))
-    results = validate_delivery(model.family, readings, 1.0)
+    results = validate_delivery(model.family, readings, delivery_suite(model), 1.0)
     return {reading.sample.source: (reading, faults) for reading, faults in zip(readings, results.faults, strict=True)}
 
 

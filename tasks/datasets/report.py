@@ -68,6 +68,10 @@ class DeliveryReport(BaseModel):
         return "; ".join(outcome.refusal for outcome in self.expectations if outcome.refusal) or None
 
     @property
+    def summary(self) -> str:
+        return ", ".join(f"{count} {status}" for status, count in self.counts.items())
+
+    @property
     def quarantined(self) -> list[FileReport]:
         return [file for file in self.files if file.status == "quarantined"]
 

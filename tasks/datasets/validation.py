@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tasks.core.progress import busy
+from tasks.datasets.expectations.project import Evidence
 from tasks.datasets.report import DeliveryReport, FileReport, IgnoredBoxReport, LabelledBox
 from tasks.domain.readings import Reading
 from tasks.domain.samples import Sample
 from tasks.intake.delivery import Delivery
 from tasks.settings.models import Model
-from tasks.settings.params import Intake
+from tasks.settings.params import load_params
+from tasks.settings.suites import delivery_suite, in_force
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Validated:
     report: DeliveryReport
     samples: list[Sample]
     """Those that can be used, in order of path. Copies are among them, since each may tell of a group or split."""
+    evidence: Evidence | None
 
 
 def _mark_copies(readings: Sequence[Reading]) -> list[Reading]:
@@ -62,20 +65,24 @@ def _file_report(reading: Reading, reasons: Sequence[str]) -> FileReport:
     )
 
 
-def validate(model: Model, path: Path, settings: Intake) -> Validated:
-    """Read a delivery as the model's family does, and check it.
+def validate(model: Model, path: Path, root: Path | None) -> Validated:
+    """Read a delivery as the model's family does, and check it by the settings and the suite of a workspace.
 
-    Bad files are reported and never raised. A path with no photo raises UsageError, and a disk that fails ReadError.
+    With no `root`, the shipped ones hold. Bad files are reported and never raised. A path with no photo raises
+    UsageError, and a disk that fails ReadError.
     """
+    settings = load_params(root).intake
+    suite = in_force(root, delivery_suite(model))
     delivery = Delivery(path, settings.labels)
     readings = _mark_copies(model.family.read(delivery))
 
     with busy("Checking the expectations"):
-        from tasks.datasets.expectations import validate_delivery
+        from tasks.datasets.expectations.verdicts import validate_delivery
 
-        results = validate_delivery(model.family, readings, settings.most_quarantined)
+        results = validate_delivery(model.family, readings, suite, settings.most_quarantined)
     files = [_file_report(reading, reasons) for reading, reasons in zip(readings, results.reasons, strict=True)]
-    report = DeliveryReport(family=model.name, files=files, expectations=results.outcomes, notes=delivery.notes)
+    notes = delivery.notes + results.notes
+    report = DeliveryReport(family=model.name, files=files, expectations=results.outcomes, notes=notes)
     usable = [reading.sample for reading, reasons in zip(readings, results.reasons, strict=True) if not reasons]
     ignoring = [sample for sample in usable if sample.ignored]
     if ignoring:
@@ -83,4 +90,4 @@ def validate(model: Model, path: Path, settings: Intake) -> Validated:
             "Boxes marked as crowd or difficult, which are neither taught nor scored: "
             f"{sum(len(sample.ignored) for sample in ignoring)}, such as in {ignoring[0].source}."
         )
-    return Validated(delivery, report, usable)
+    return Validated(delivery, report, usable, results.evidence)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 PRESETS = ("smoke", "demo", "cpu", "full")
+TRIALS = {"demo": 2, "cpu": 3, "full": 8}
+"""The built-in recipes' tuning trials, by preset."""
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,26 @@ class Stage:
 
 @dataclass(frozen=True)
 class Knob:
-    """A hyperparameter that tuning searches: among `choices`, or on a log scale over `span`."""
+    """A hyperparameter that tuning searches: among `choices`, or over `span`."""
 
     stage: str
     key: str
     span: tuple[float, float] = (1.0, 1.0)
     choices: tuple[float, ...] = ()
+    log: bool = True
+    """Whether the span is searched on a log scale."""
+    integer: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.stage}.{self.key}"
+
+    def nearest(self, value: float) -> float:
+        """Return the value in its space that is nearest to this one."""
+        if self.choices:
+            return min(self.choices, key=lambda choice: abs(choice - value))
+        inside = min(max(value, self.span[0]), self.span[1])
+        return round(inside) if self.integer else float(inside)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from tasks.inference.loading import runnable
 from tasks.ledger.history import History
 from tasks.ledger.records import Metrics, Slice
 from tasks.settings.models import Model
-from tasks.settings.params import load_params
 
 
 class Evaluated(BaseModel):
@@ -38,7 +37,7 @@ def evaluate(workspace: Workspace, model: Model, path: Path, number: int | None 
     history = History.of(workspace)[model.name]
     version = history.version(number)
     registered = version.record
-    checked = validate(model, path, load_params(workspace.root).intake)
+    checked = validate(model, path, workspace.root)
     if checked.report.refusal:
         raise DataError(f"{path} was refused: {checked.report.refusal}. `linewarden validate` says more.")
     grouped, _ = assign_groups([], checked.samples)

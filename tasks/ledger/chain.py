@@ -16,7 +16,7 @@ from tasks.core.database import connect
 from tasks.core.errors import LinewardenError, Refused, UsageError
 from tasks.core.progress import warn
 from tasks.core.store import canonical, value_digest, write_whole
-from tasks.core.workspace import HEAD, Workspace
+from tasks.core.workspace import HEAD, STATE, Workspace
 from tasks.ledger.records import FORMAT, KINDS, Creation, Record
 
 RecordType = TypeVar("RecordType", bound=Record, covariant=True)
@@ -118,6 +118,17 @@ class Ledger:
             rows = connection.execute(query.where(_TABLE.c.number >= start) if start else query)
             return [Entry(**row) for row in rows.mappings()]
 
+    def require_present(self) -> None:
+        """Raise Refused in a folder that has only what git and DVC carry of a workspace on one host."""
+        root = self._workspace.root
+        has_records = self._workspace.backend.database("ledger", create=False) or self._workspace.store.folder.exists()
+        if (root / HEAD).exists() and not has_records:
+            raise Refused(
+                f"{root} has a workspace's settings, but not its ledger, registered models and runs. They lie in the "
+                f"original's {STATE}/, which `git clone` and `dvc pull` do not carry. DVC's own commands work here. "
+                "For a whole copy use `linewarden backup` and `restore`, and to share one, `restore --team`."
+            )
+
     def entries(self) -> list[Entry[Record]]:
         """Return all entries. A later call reads only the new ones, and returns the same list if there are none.
 
@@ -132,6 +143,8 @@ class Ledger:
             known = []
         else:
             entries = known + latest[1:] if latest[1:] else known
+        if not entries:
+            self.require_present()
         faults = chain_faults(entries, head, len(known))
         if faults:
             raise Refused(f"{faults[0]} Restore the ledger from a backup; `linewarden audit verify` says more.")

@@ -34,6 +34,17 @@ class Creation(Record):
     workspace: str
 
 
+class SuiteRun(Value):
+    """A validation by Great Expectations. The store has the suite as it was, and the result, under these digests."""
+
+    suite: str
+    suite_sha256: str
+    result_sha256: str
+    checked: int
+    met: int
+    """How many of the suite's expectations."""
+
+
 class DataChange(Record):
     """A new version of a model's data. `manifest`, `positions` and `report` are digests in the store."""
 
@@ -54,6 +65,8 @@ class DataChange(Record):
     counts: dict[str, int]
     checks: int = 1
     """The revision of intake's checks that all of this data has passed."""
+    suite_run: SuiteRun | None = None
+    """That of an ingest's delivery."""
 
 
 class StageRecord(Value):
@@ -84,6 +97,14 @@ class TuningRecord(Value):
     study: str
     winner: int
     trials: tuple[TrialRecord, ...]
+    earlier_trials: int = 0
+    """How many trials of earlier studies it started from."""
+    importance: dict[str, float] = {}
+    """The share of the scores' differences that each hyperparameter explains."""
+    plots: dict[str, str] = {}
+    """The digests in the store of PNG files, by name."""
+    authors: tuple[str, ...] = ()
+    """Who ran its trials."""
 
 
 class Registration(Record):
@@ -117,6 +138,8 @@ class Registration(Record):
     machine: dict[str, str]
     prefect_run: str
     mlflow_run: str
+    suite_run: SuiteRun | None = None
+    """That of the whole data set."""
 
 
 class Gate(Value):
@@ -249,3 +272,8 @@ class MirrorRepair(Record):
 
 
 KINDS: dict[str, type[Record]] = {kind.kind: kind for kind in Record.__subclasses__()}
+
+
+def suite_files(record: DataChange | Registration) -> list[str]:
+    """Return the digests of the suite and the result of an entry's validation, if it had one."""
+    return [record.suite_run.suite_sha256, record.suite_run.result_sha256] if record.suite_run else []

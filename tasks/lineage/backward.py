@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from tasks.core.errors import UsageError
 from tasks.core.workspace import Workspace
+from tasks.datasets.report import ExpectationResult
 from tasks.ledger.chain import Entry
 from tasks.ledger.history import History, ModelHistory, Version
-from tasks.ledger.records import DataChange, Decision, GateReport, ModelUse, Registration
+from tasks.ledger.records import DataChange, Decision, GateReport, ModelUse, Registration, SuiteRun, suite_files
 
 
 class Act(BaseModel):
@@ -31,6 +32,8 @@ class DataEvent(Act):
     reason: str | None
     quarantined: dict[str, str | None]
     drift: list[str]
+    suite_run: SuiteRun | None
+    expectations: list[ExpectationResult]
 
 
 class GateEvent(Act, GateReport):
@@ -71,7 +74,8 @@ def _act(entry: Entry[Any]) -> dict[str, Any]:
 def _data_event(workspace: Workspace, entry: Entry[DataChange]) -> DataEvent:
     report = json.loads(workspace.store.get(entry.record.report)) if entry.record.report else {}
     quarantined = {file["path"]: file["reason"] for file in report.get("files", []) if file["status"] == "quarantined"}
-    return DataEvent(**_act(entry), **dict(entry.record), quarantined=quarantined, drift=report.get("drift", []))
+    listed = {key: report.get(key, []) for key in ("drift", "expectations")}
+    return DataEvent(**_act(entry), **dict(entry.record), quarantined=quarantined, **listed)
 
 
 def lineage(workspace: Workspace, history: ModelHistory, version: Version) -> Lineage:
@@ -90,6 +94,15 @@ def lineage(workspace: Workspace, history: ModelHistory, version: Version) -> Li
         approved_by=", ".join(entry.actor for entry in version.approvals) or None,
         self_approved=version.self_approved,
     )
+
+
+def suite_file(workspace: Workspace, name: str) -> bytes:
+    """Return a stored suite or result by its digest. One that no validation in the ledger has raises UsageError."""
+    history = History.of(workspace)
+    records = [entry.record for entry in history.entries if isinstance(entry.record, DataChange | Registration)]
+    if not any(name in suite_files(record) for record in records):
+        raise UsageError(f"No validation in the ledger has the digest {name}.")
+    return workspace.store.get(name)
 
 
 def usages(history: History, model_name: str, number: int | None) -> list[Usage]:

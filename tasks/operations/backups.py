@@ -13,7 +13,7 @@ from tasks.core.documents import DocumentError, read_json
 from tasks.core.errors import Refused, ServiceError, UsageError
 from tasks.core.progress import each
 from tasks.core.store import write_whole, writing_to
-from tasks.core.workspace import DATABASES, DEPLOYMENTS, GATES, PARAMS, POINTER, SHARED_STATE, TEAM, Workspace
+from tasks.core.workspace import DATABASES, DEPLOYMENTS, GATES, PARAMS, POINTER, SHARED_STATE, SUITES, TEAM, Workspace
 from tasks.datasets.checkout import cached_copies, check_out, photos_of
 from tasks.datasets.erasure import FOLLOWED
 from tasks.datasets.versions import damaged
@@ -145,7 +145,7 @@ def backup(workspace: Workspace, target: Path) -> str:
             _copy_databases(workspace, copy)
         _copy(
             "Backing up",
-            _tree(workspace.root, folder, (PARAMS, GATES, *(() if workspace.backend.is_shared else FOLDERS))),
+            _tree(workspace.root, folder, (PARAMS, GATES, SUITES, *(() if workspace.backend.is_shared else FOLDERS))),
         )
         history = History.of(copy)
         lost = _add_uncached_photos(workspace, copy, history)
@@ -180,7 +180,7 @@ def restore(source: Path, target: Path, servers: Path | None = None) -> Workspac
     team = load_team(servers, Servers) if servers else None
     with retiring(stamp, team), _building(target, team) as root:
         Git(root).clone(source.resolve() / HISTORY)
-        _copy("Restoring", _tree(source, root, (PARAMS, GATES, ".linewarden", CACHE, "data")))
+        _copy("Restoring", _tree(source, root, (PARAMS, GATES, SUITES, ".linewarden", CACHE, "data")))
         was_team = (root / TEAM).exists()
         if was_team:
             # A restored copy never touches the team that it came from.

@@ -4,13 +4,14 @@ import shutil
 from pathlib import Path
 
 from tasks.core.errors import UsageError
-from tasks.core.workspace import GATES, GRAPH, PARAMS, RUN, SHIPPED, TUNED, Workspace
+from tasks.core.workspace import GATES, GRAPH, PARAMS, RUN, SCORES, SHIPPED, TUNED, Workspace
+from tasks.datasets.expectations.project import add_missing_files
 from tasks.operations.opening import workspace_at
 from tasks.settings.plan import refresh_generated
 from tasks.versioning.git import Git
 
 COPIED = (PARAMS, GATES, GRAPH, ".dvcignore", ".dvc/config", ".dvc/.gitignore")
-IGNORED = "\n/.linewarden/\n/data\n/stages/\n/inbox/\n"
+IGNORED = "\n/.linewarden/\n/data\n/stages/\n/inbox/\n/dvc_plots/\n"
 
 
 def create_workspace(root: Path, actor: str | None = None) -> Workspace:
@@ -21,7 +22,7 @@ def create_workspace(root: Path, actor: str | None = None) -> Workspace:
     root = root.resolve()
     if root.is_file():
         raise UsageError(f"{root} is a file. A workspace needs a folder.")
-    for name in (*COPIED, RUN, TUNED, "data", "stages", ".linewarden"):
+    for name in (*COPIED, RUN, TUNED, "data", "stages", SCORES, ".linewarden"):
         if (root / name).exists():
             raise UsageError(f"{root} already has {name}. Choose a new folder.")
     (root / ".dvc").mkdir(parents=True, exist_ok=True)
@@ -32,5 +33,5 @@ def create_workspace(root: Path, actor: str | None = None) -> Workspace:
     Git(root).init()
     workspace = workspace_at(root, actor or Git(root).identity())
     refresh_generated(workspace)
-    workspace.commit([*COPIED, RUN, TUNED, ".gitignore"], "Start a Linewarden workspace")
+    workspace.commit([*COPIED, RUN, TUNED, ".gitignore", *add_missing_files(root)], "Start a Linewarden workspace")
     return workspace

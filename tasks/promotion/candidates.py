@@ -42,6 +42,13 @@ class Candidate(BaseModel):
     """The bounds that the policy of its report lacks, as advice."""
     stages: tuple[StageRun, ...]
 
+    @property
+    def summary(self) -> str:
+        name = f"{self.family} {self.version}"
+        if not self.passed:
+            return f"{name} failed its gates."
+        return f"{name} waits for review." if self.state == "challenger" else f"{name} is unchanged ({self.state})."
+
 
 class Failure(BaseModel):
     """Why one model's retrain stopped, with the exit status for that."""
@@ -54,12 +61,17 @@ class Failure(BaseModel):
 class Retrained(BaseModel):
     """The result of a retrain: a candidate or a failure for each model."""
 
-    models: list[Candidate]
-    failures: list[Failure]
+    models: list[Candidate] = []
+    failures: list[Failure] = []
+
+    @property
+    def summary(self) -> str:
+        stopped = (f"{failure.family} stopped: {failure.error}" for failure in self.failures)
+        return " ".join([*(model.summary for model in self.models), *stopped])
 
 
 def _log_report(workspace: Workspace, model: Model, report: GateReport) -> None:
-    from tasks.registry.runs import PICTURES, earlier_run
+    from tasks.registry.runs import PICTURES, dataset, earlier_run
 
     history = History.of(workspace)[model.name]
     rows = decode_rows(workspace.store.get(report.rows))
@@ -68,7 +80,7 @@ def _log_report(workspace: Workspace, model: Model, report: GateReport) -> None:
     previews = {row.photo: preview_path(workspace, row.photo, report.model_sha256) for row in rows}
     run_id = history.version(report.version).record.mlflow_run
     with earlier_run(workspace, model, run_id) as run, tempfile.TemporaryDirectory() as scratch:
-        run.metrics("test", report.metrics)
+        run.metrics("test", report.metrics, dataset(model.name, data.data_version, data.counts))
         draw_figures(model.family, rows, Path(scratch, "test"))
         with photos_at(workspace, model.name, data, samples) as photos:
             draw_worst(model.family, rows, samples, photos, previews, Path(scratch, PICTURES, "worst.png"))
@@ -96,9 +108,7 @@ def gate(workspace: Workspace, model: Model, number: int) -> None:
 def gate_if_due(workspace: Workspace, model: Model, number: int) -> bool:
     """Gate a version unless its report still holds or a person turned it down. Return whether it was gated."""
     from tasks.registry.mirror import mirror
-    from tasks.registry.runs import close_abandoned
 
-    close_abandoned(workspace, model)
     history = History.of(workspace)[model.name]
     version = history.version(number)
     void = not version.report or bool(what_moved(history, version.report, load_policy(workspace.root)))

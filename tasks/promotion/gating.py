@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tasks.core.errors import DataError
 from tasks.core.workspace import GATES, Workspace
+from tasks.datasets.expectations.project import commit_suites
 from tasks.datasets.restoring import photos_at
 from tasks.datasets.versions import samples_of, training_samples
 from tasks.domain.samples import Sample
@@ -22,7 +23,7 @@ from tasks.ledger.records import Comparison, Gate, GateReport
 from tasks.promotion import gates
 from tasks.promotion.decision_gates import Pairing, against_versions, needless_change_gates
 from tasks.promotion.isolated_run import isolated_gates
-from tasks.settings.authors import changers
+from tasks.settings.authors import changers, suite_changers
 from tasks.settings.models import Model
 from tasks.settings.policy import ModelPolicy, load_policy
 from tasks.versioning.git import Git
@@ -91,9 +92,10 @@ def _report(
         whole = load_policy(workspace.root)
         policy = whole.of(model.name)
         workspace.commit([GATES], "Change the gate policy")
+        commit_suites(workspace, model)
         commit = Git(workspace.root).pin_head()
         since = history.version(None).approved_report.commit if history.champion else None
-        authors = changers(workspace, GATES, model.name, since)
+        authors = changers(workspace, GATES, model.name, since) | suite_changers(workspace, model, since)
     graph = _graph(workspace, model, history.version(number), test[0], photos)
     candidate = runnable(workspace.store, history.version(number), graph)
     rows = score_split(workspace, model, candidate, test, photos)

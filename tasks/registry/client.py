@@ -27,6 +27,9 @@ Found = TypeVar("Found")
 GRANT = "/api/3.0/mlflow/users/permissions/grant"
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
+KIND = "mlflow.experimentKind"
+TRAINING = "custom_model_development"
+"""An experiment of this kind opens on its runs, and not on a page about traces."""
 ASK_FOR_RIGHTS = (
     "MLflow lets only the login that made an experiment or a model change it. Add yours to `mlflow_logins` in "
     "team.yaml, and have that person run `linewarden retrain`; or ask MLflow's administrator for MANAGE on both."
@@ -34,6 +37,7 @@ ASK_FOR_RIGHTS = (
 LOCATIONS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
@@ -78,13 +82,24 @@ def _follow_move(database: Path, artifacts: str) -> None:
 
 
 @contextmanager
+def failures_of(uri: str) -> Iterator[None]:
+    """Turn a failure of the MLflow at this address into a ServiceError."""
+    try:
+        yield
+    except (MlflowException, sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
+        # The cause is left out, since a log would show it with any password in the address.
+        denied = getattr(error, "error_code", "") == "PERMISSION_DENIED"
+        raise ServiceError(f"MLflow at {uri} failed: {error}{f' {ASK_FOR_RIGHTS}' * denied}") from None
+
+
+@contextmanager
 def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) -> Iterator[MlflowClient]:
     """Yield a client of the MLflow in use, or with `own` of the embedded one.
 
     A failure raises ServiceError. Without `writing` nothing is created, and a missing embedded database raises Refused.
     """
     uri = own_uri(workspace) if own else tracking_uri(workspace)
-    try:
+    with failures_of(uri):
         with workspace.lock("mlflow") if writing else workspace.reading_lock("mlflow"):
             if uri == own_uri(workspace) and not (workspace.state / DATABASE).exists():
                 if not writing:
@@ -94,18 +109,18 @@ def connect(workspace: Workspace, *, writing: bool = True, own: bool = False) ->
             if writing and uri == own_uri(workspace):
                 _follow_move(workspace.state / DATABASE, (workspace.state / ARTIFACTS).as_uri())
         yield client
-    except (MlflowException, sa.exc.DatabaseError, sqlite3.DatabaseError) as error:
-        # The cause is left out, since a log would show it with any password in the address.
-        denied = getattr(error, "error_code", "") == "PERMISSION_DENIED"
-        raise ServiceError(f"MLflow at {uri} failed: {error}{f' {ASK_FOR_RIGHTS}' * denied}") from None
 
 
 def experiment_id(client: MlflowClient, workspace: Workspace, model_name: str) -> str:
+    """Return the id of a model's experiment, which is made if there is none."""
     experiment = client.get_experiment_by_name(model_name)
-    if experiment:
-        return experiment.experiment_id
-    own = client.tracking_uri == own_uri(workspace)
-    return client.create_experiment(model_name, (workspace.state / ARTIFACTS / model_name).as_uri() if own else None)
+    if not experiment:
+        own = client.tracking_uri == own_uri(workspace)
+        location = (workspace.state / ARTIFACTS / model_name).as_uri() if own else None
+        return client.create_experiment(model_name, location, {KIND: TRAINING})
+    if experiment.tags.get(KIND) != TRAINING:
+        client.set_experiment_tag(experiment.experiment_id, KIND, TRAINING)
+    return experiment.experiment_id
 
 
 def all_pages(search: Callable[..., PagedList[Found]], *arguments: Any, **options: Any) -> list[Found]:

@@ -11,6 +11,7 @@ from tasks.core.errors import ServiceError
 from tasks.core.progress import bar
 from tasks.core.workspace import Workspace
 from tasks.registry.client import DATABASE, all_pages, connect, experiment_id
+from tasks.registry.logged_models import copy_logged_model
 
 FIRST_ID = "linewarden_first_run_id"
 PARENT = "mlflow.parentRunId"
@@ -46,6 +47,8 @@ def required_run(client: MlflowClient, workspace: Workspace, model_name: str, na
 
 
 def _copy(source: MlflowClient, target: MlflowClient, run: Run, experiment: str, copies: dict[str, str]) -> str:
+    # A search leaves a run's outputs out.
+    run = source.get_run(run.info.run_id)
     info = run.info
     tags = {key: value for key, value in run.data.tags.items() if key != FIRST_ID}
     tags |= {PARENT: copies.get(tags[PARENT], tags[PARENT])} if PARENT in tags else {}
@@ -57,6 +60,7 @@ def _copy(source: MlflowClient, target: MlflowClient, run: Run, experiment: str,
     if source.list_artifacts(info.run_id):
         with tempfile.TemporaryDirectory() as scratch:
             target.log_artifacts(copy, source.download_artifacts(info.run_id, "", scratch))
+    copy_logged_model(source, target, run, copy)
     target.set_terminated(copy, "KILLED" if info.status == "RUNNING" else info.status, info.end_time)
     # Last, so that a copy that was cut off is made again.
     target.set_tag(copy, FIRST_ID, first_id(run))

@@ -12,12 +12,16 @@ import pandas as pd
 from PIL import Image
 
 
+def png(picture: np.ndarray) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(picture).save(encoded, "PNG")
+    return encoded.getvalue()
+
+
 def _plain(value: object) -> object:
     """A picture as PNG bytes, and a list as JSON."""
     if isinstance(value, np.ndarray):
-        encoded = io.BytesIO()
-        Image.fromarray(value).save(encoded, "PNG")
-        return encoded.getvalue()
+        return png(value)
     return json.dumps(value) if isinstance(value, list) else value
 
 

@@ -9,6 +9,7 @@ from tasks.ledger.history import History, ModelHistory, Version
 from tasks.ledger.records import MirrorRepair
 from tasks.registry.client import all_pages, connect, share
 from tasks.registry.copying import first_id, required_run
+from tasks.registry.logged_models import logged_model_id, model_source
 from tasks.registry.runs import erase_pictures
 
 ALIASES = ("champion", "challenger")
@@ -80,9 +81,10 @@ def _follow(client: MlflowClient, workspace: Workspace, history: ModelHistory, r
     share(client, workspace, history.name)
     for number, version in history.versions.items():
         if number not in registered.versions:
-            run = required_run(client, workspace, history.name, version.record.mlflow_run).info
-            made = client.create_model_version(history.name, f"{run.artifact_uri}/model", run.run_id, _tags(version))
-            registered.versions[number] = made
+            run = required_run(client, workspace, history.name, version.record.mlflow_run)
+            registered.versions[number] = client.create_model_version(
+                history.name, model_source(client, run), run.info.run_id, _tags(version), model_id=logged_model_id(run)
+            )
         entry = registered.versions[number]
         for key, value in _tags(version).items() - entry.tags.items():
             client.set_model_version_tag(history.name, entry.version, key, value)

@@ -11,6 +11,7 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 from mlflow.models import infer_signature
+from PIL import Image
 
 from models.folders import CARD, WEIGHTS
 from tasks.family import Family
@@ -25,8 +26,10 @@ def save_pyfunc(family: Family, folder: Path, kinds: Sequence[str], target: Path
     # A name of its own leaves the outsider's `models` alone, and lets two versions load in one process.
     name = f"linewarden_{family.name}_{code.handling_digest(family)[:12]}"
     own = code.package_of(family.predictor)
-    example = pipeline.Result(load_predictor(family, folder).predict([np.zeros((64, 64, 3), np.uint8)]), [""])
-    # MLflow asks for an input example, which would put a photo into the registry.
+    # The input example is drawn, since a real photo in the registry could not be erased.
+    picture = np.asarray(Image.linear_gradient("L").resize((64, 64)).convert("RGB"))
+    example = pd.DataFrame({"photo": [loader.png(picture)]})
+    result = pipeline.Result(load_predictor(family, folder).predict([picture]), [""])
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
         package = Path(scratch, name)
         weights = Path(scratch, "model")
@@ -43,7 +46,8 @@ def save_pyfunc(family: Family, folder: Path, kinds: Sequence[str], target: Path
             loader_module=f"{name}.loader",
             data_path=str(weights),
             code_paths=[str(package)],
-            signature=infer_signature(pd.DataFrame({"photo": [b""]}), loader.table(pipeline, [example])),
+            signature=infer_signature(example, loader.table(pipeline, [result])),
+            input_example=example,
             pip_requirements=[
                 f"{library}=={code.libraries()[library].partition('+')[0]}" for library in code.NUMERICAL
             ],

@@ -3,4 +3,4 @@
 A key or value that is not understood is an error, and is never ignored.
 """
 
-__all__ = ["authors", "checking", "code", "graph", "models", "params", "plan", "policy", "team"]
+__all__ = ["authors", "checking", "code", "graph", "models", "params", "plan", "policy", "suites", "team"]

@@ -10,6 +10,8 @@ from tasks.core.documents import read_yaml
 from tasks.core.workspace import GRAPH, SHIPPED
 
 PREPARE = "prepare"
+SCORE = "score"
+"""The stage that follows each recipe, and gives DVC its validation metrics and curves."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class Node:
 
 @cache
 def _templates() -> dict[str, dict[str, list[str]]]:
-    return {name: stage["do"] for name, stage in read_yaml(SHIPPED / GRAPH)["stages"].items() if "do" in stage}
+    stages = read_yaml(SHIPPED / GRAPH)["stages"]
+    return {name: stage["do"] for name, stage in stages.items() if "do" in stage and name != SCORE}
 
 
 def stage_names() -> list[str]:

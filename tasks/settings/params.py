@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +12,11 @@ from pydantic import Field
 from tasks.core.documents import DocumentError, parse_yaml
 from tasks.core.errors import UsageError, unknown
 from tasks.core.workspace import PARAMS
-from tasks.domain.recipes import PRESETS
+from tasks.domain.recipes import PRESETS, Knob
 from tasks.settings.checking import AUTO, Section, load, section, typed
+from tasks.settings.graph import leading_to
 from tasks.settings.models import Model, model_named, model_names
+from tasks.settings.spaces import parse_space
 
 Flags = Mapping[str, Any]
 """Values by dotted key, such as `tower.encoder.lambda`."""
@@ -38,6 +41,8 @@ class General(Section):
     preset: str = "cpu"
     recipes: Annotated[tuple[str, ...], Field(min_length=1)] = ("paper", "modern")
     trials: Annotated[int, Field(ge=0)] | None = None
+    trial_share: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """The share of the final run's steps that a trial takes."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,25 @@ class Params:
     inspect: Inspect
     by_hand: Mapping[str, Mapping[str, Mapping[str, Any]]]
     """The values that a person set, by family and stage."""
+    spaces: Mapping[str, Sequence[Knob]]
+    """The search spaces that a person set, by family."""
+
+    def tunable(self, model: Model, recipe: str) -> list[Knob]:
+        """Return a recipe's hyperparameters. A person's search spaces replace or join the family's."""
+        stages = {node.name for node in leading_to(model.name, model.family.recipes[recipe].final)}
+        theirs = [knob for knob in self.spaces.get(model.name, ()) if knob.stage in stages]
+        return list({knob.name: knob for knob in (*model.family.recipes[recipe].knobs, *theirs)}.values())
+
+    def knobs(self, model: Model, recipe: str) -> list[Knob]:
+        """Return those of them that no person has set to one value."""
+        by_hand = self.by_hand.get(model.name, {})
+        return [knob for knob in self.tunable(model, recipe) if knob.key not in by_hand.get(knob.stage, {})]
+
+    def trials(self, model: Model, recipe: str) -> int:
+        """Return how many trials a recipe's study should have. With nothing to search that is none."""
+        usual = model.family.recipes[recipe].trials.get(self.general.preset, 0)
+        wanted = usual if self.general.trials is None else self.general.trials
+        return wanted if self.knobs(model, recipe) else 0
 
     def recipes(self, model: Model) -> list[str]:
         recipes = [recipe for recipe in model.family.recipes if recipe in self.general.recipes]
@@ -86,6 +110,26 @@ def _explicit(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None and value != AUTO}
 
 
+def _stage_settings(model: Model, stage: str, content: object, source: str) -> tuple[dict[str, Any], list[Knob]]:
+    """Return the values that a person set for a stage, and the search spaces."""
+    where = f"{source}: {model.name}.{stage}"
+    names = {field.name.rstrip("_"): field.name for field in fields(model.family.stages[stage].config)}
+    explicit = _explicit(section(content, where, names))
+    usual = stage_config(model, stage, {}, source)
+    searched = [
+        key
+        for key, value in explicit.items()
+        if isinstance(value, Mapping) and not isinstance(getattr(usual, names[key]), Mapping)
+    ]
+    fixed = {key: value for key, value in explicit.items() if key not in searched}
+    stage_config(model, stage, fixed, source)
+
+    def checked(key: str, value: float) -> Any:
+        return getattr(stage_config(model, stage, {**fixed, key: value}, source), names[key])
+
+    return fixed, [parse_space(stage, key, explicit[key], partial(checked, key), f"{where}.{key}") for key in searched]
+
+
 def _parse(content: Mapping[str, Any], source: str) -> Params:
     misplaced = {"self_approval", "approvals"} & set(content)
     if misplaced:
@@ -98,13 +142,14 @@ def _parse(content: Mapping[str, Any], source: str) -> Params:
     where = f"{source}: inspect"
     inspect = typed(Inspect, _explicit(section(content.get("inspect"), where, Inspect.model_fields)), where)
     by_hand: dict[str, dict[str, dict[str, Any]]] = {}
+    spaces: dict[str, list[Knob]] = {}
     for model in (model_named(name) for name in model_names() if name in content):
         for stage, values in section(content[model.name], f"{source}: {model.name}", model.family.stages).items():
-            keys = [field.name.rstrip("_") for field in fields(model.family.stages[stage].config)]
-            explicit = _explicit(section(values, f"{source}: {model.name}.{stage}", keys))
-            stage_config(model, stage, explicit, source)
-            by_hand.setdefault(model.name, {})[stage] = explicit
-    params = Params(typed(General, general, source), typed(Intake, intake, f"{source}: intake"), inspect, by_hand)
+            fixed, searched = _stage_settings(model, stage, values, source)
+            by_hand.setdefault(model.name, {})[stage] = fixed
+            spaces.setdefault(model.name, []).extend(searched)
+    checked = typed(General, general, source)
+    params = Params(checked, typed(Intake, intake, f"{source}: intake"), inspect, by_hand, spaces)
     if params.general.preset not in PRESETS:
         raise UsageError(f"{source}: {unknown('preset', params.general.preset, PRESETS)}")
     recipes = dict.fromkeys(recipe for name in model_names() for recipe in model_named(name).family.recipes)
@@ -145,3 +190,9 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         except DocumentError as error:
             raise UsageError(f"--set {assignment}: {error}") from error
     return flags
+
+
+def run_flags(settings: Flags, recipe: str | None, preset: str | None, trials: int | None) -> dict[str, Any]:
+    """Return one run's flags: these settings, and over them the options that were given."""
+    named = {"recipes": recipe, "preset": preset, "trials": trials}
+    return {**settings, **{key: value for key, value in named.items() if value is not None}}

@@ -15,13 +15,15 @@ from tasks.core.workspace import GRAPH, PLAN, RUN, SHIPPED, TUNED, Workspace
 from tasks.family import Family
 from tasks.settings.checking import FORMAT, load
 from tasks.settings.code import handling_digest, training_digest
-from tasks.settings.graph import PREPARE, Node, leading_to, stage_names
+from tasks.settings.graph import PREPARE, SCORE, Node, leading_to, stage_names
 from tasks.settings.models import Model, model_named
 from tasks.settings.params import Flags, Params, load_params
 
 StagePlan = dict[str, Any]
 PARAMS_DIGESTS = "params"
 """The key in `run.yaml` that has, for each family with flags, a digest of the settings that they were given over."""
+EXPERIMENT = "experiment"
+"""The key in `run.yaml` that has the digest of the settings of a DVC experiment, while they stand."""
 
 
 def _read(workspace: Workspace, name: str) -> dict[str, Any]:
@@ -48,28 +50,50 @@ def recipe_stages(model: Model, recipe: str) -> list[Node]:
     return leading_to(model.name, model.family.recipes[recipe].final)
 
 
-def tuned_stages(model: Model, recipe: str) -> list[Node]:
+def scored_name(model: Model, recipe: str) -> str:
+    """Return what a model's recipe is called in the stage `score` and its files."""
+    return f"{model.name}-{recipe}"
+
+
+def tuned_stages(model: Model, recipe: str, params: Params) -> list[Node]:
     """Return the stages with a tuned hyperparameter, and those that follow from one. All trials share the rest."""
-    touched = {hyperparameter.stage for hyperparameter in model.family.recipes[recipe].knobs}
+    touched = {knob.stage for knob in params.knobs(model, recipe)}
     stages = recipe_stages(model, recipe)
     for node in stages:
         touched |= {node.name} if node.after & touched else set()
     return [node for node in stages if node.name in touched]
 
 
-def refresh_generated(workspace: Workspace, new_flags: Mapping[str, Flags] | None = None) -> None:
+def refresh_generated(
+    workspace: Workspace, new_flags: Mapping[str, Flags] | None = None, *, experiment: bool = False
+) -> None:
     """Bring `dvc.yaml` and `run.yaml` up to date with the installed code, the settings and these models' flags."""
     flags = flags_by_model(workspace) | {name: dict(explicit) for name, explicit in (new_flags or {}).items()}
     users: dict[str, list[str]] = {stage: [] for stage in stage_names()}
+    scored = {}
     for model in map(model_named, sorted(flags)):
         recipes = load_params(workspace.root, flags[model.name]).recipes(model)
         for stage in {node.name for recipe in recipes for node in recipe_stages(model, recipe)}:
             users[stage].append(model.name)
+        for recipe in recipes:
+            scored[scored_name(model, recipe)] = {"model": model.name, "final": model.family.recipes[recipe].final}
     write_whole(workspace.root / GRAPH, (SHIPPED / GRAPH).read_bytes())
-    digests = _read(workspace, RUN).get(PARAMS_DIGESTS, {}) | dict.fromkeys(new_flags or {}, _params_digest(workspace))
+    before = _read(workspace, RUN)
+    current = _params_digest(workspace)
+    digests = before.get(PARAMS_DIGESTS, {}) | dict.fromkeys(new_flags or {}, current)
     digests = {name: digests[name] for name in digests if flags.get(name)}
-    _write(workspace, RUN, {"flags": flags, "stages": users} | ({PARAMS_DIGESTS: digests} if digests else {}))
+    run: dict[str, Any] = {"flags": flags, "stages": users | {SCORE: scored}}
+    if digests:
+        run[PARAMS_DIGESTS] = digests
+    if experiment or before.get(EXPERIMENT) == current:
+        run[EXPERIMENT] = current
+    _write(workspace, RUN, run)
     _write(workspace, TUNED, _read(workspace, TUNED))
+
+
+def is_experiment(workspace: Workspace) -> bool:
+    """Return whether `params.yaml` is as `dvc exp run` last trained with it."""
+    return _read(workspace, RUN).get(EXPERIMENT) == _params_digest(workspace)
 
 
 def _params_digest(workspace: Workspace) -> str:
@@ -85,11 +109,12 @@ def refresh_for_dvc(workspace: Workspace) -> None:
     """
     run = _read(workspace, RUN)
     graph = read_yaml(workspace.root / GRAPH)
-    current = None if "DVC_EXP_BASELINE_REV" in os.environ else _params_digest(workspace)
+    experiment = "DVC_EXP_BASELINE_REV" in os.environ
+    current = None if experiment else _params_digest(workspace)
     lapsed = [
         name for name, flags in run["flags"].items() if flags and run.get(PARAMS_DIGESTS, {}).get(name, "") != current
     ]
-    refresh_generated(workspace, {name: {} for name in lapsed})
+    refresh_generated(workspace, {name: {} for name in lapsed}, experiment=experiment)
     if graph != read_yaml(workspace.root / GRAPH) or run["stages"] != _read(workspace, RUN)["stages"]:
         raise UsageError(f"The stages in {GRAPH} or {RUN} were out of date, and are rewritten. Run the command again.")
 
@@ -104,6 +129,16 @@ def set_winner(workspace: Workspace, model: Model, recipe: str, preset: str, res
     tuned = _read(workspace, TUNED)
     tuned.setdefault(model.name, {}).setdefault(recipe, {})[preset] = dict(result)
     _write(workspace, TUNED, tuned)
+
+
+def best_known(workspace: Workspace, model: Model, recipe: str, params: Params) -> dict[str, float]:
+    """Return the hyperparameters of tuning's last winner, or else the preset's, brought into their search spaces."""
+    tuned = winner(workspace, model, recipe, params.general.preset).get("values", {})
+    values = {}
+    for knob in params.knobs(model, recipe):
+        value = tuned.get(knob.name, params.values(model, knob.stage)[knob.key])
+        values[knob.name] = knob.nearest(knob.span[0] if value is None else value)
+    return values
 
 
 def stage_code(family: Family, stage: str) -> str:
@@ -128,7 +163,7 @@ def write_plan(workspace: Workspace) -> None:
         params = params_of(workspace, model)
         hyperparameters: dict[str, float] = {}
         for recipe in model.family.recipes:
-            hyperparameters |= winner(workspace, model, recipe, params.general.preset).get("values", {})
+            hyperparameters |= best_known(workspace, model, recipe, params)
         plan[model.name] = {stage: stage_plan(model, stage, params, hyperparameters) for stage in model.family.stages}
     _write(workspace, PLAN, plan)
 

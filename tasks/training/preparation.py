@@ -34,6 +34,19 @@ def models_to_retrain(workspace: Workspace, names: Sequence[str], flags: Flags) 
     return names
 
 
+def models_to_tune(workspace: Workspace, names: Sequence[str], flags: Flags) -> list[str]:
+    """Return those of `models_to_retrain` that have a study to run. If none has, raise UsageError."""
+    names = models_to_retrain(workspace, names, flags)
+    params = load_params(workspace.root, flags)
+    models = [model for model in map(model_named, names) if any(params.trials(model, r) for r in params.recipes(model))]
+    if not models:
+        raise UsageError(
+            f"There is nothing to tune in {' and '.join(names)}. Ask for trials with --trials, and leave a "
+            f"hyperparameter as `auto` or give it a search space in {PARAMS}."
+        )
+    return [model.name for model in models]
+
+
 def begin(workspace: Workspace, names: Sequence[str], flags: Flags) -> list[str]:
     """Commit the settings and flags that this run will use. Returns the settings files that had changes."""
     catch_up(workspace)

@@ -3,9 +3,11 @@
 import shutil
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from models.folders import file_digest
 from models.packs import write_pack
@@ -15,11 +17,23 @@ from tasks.core.progress import bar, each, say
 from tasks.core.store import value_digest
 from tasks.core.workspace import PLAN, Workspace
 from tasks.formats.manifest import in_split, read_manifest
-from tasks.settings.graph import PREPARE, node
+from tasks.settings.graph import PREPARE, SCORE, node
 from tasks.settings.models import Model, model_named
 from tasks.settings.params import stage_config
-from tasks.settings.plan import StagePlan, planned, refresh_for_dvc, write_plan
+from tasks.settings.plan import (
+    StagePlan,
+    flags_by_model,
+    is_experiment,
+    planned,
+    recipe_stages,
+    refresh_for_dvc,
+    write_plan,
+)
+from tasks.training.scores import run_score_stage
 from tasks.versioning import repository
+
+if TYPE_CHECKING:
+    from tasks.training.recipe_runs import RecipeRun
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,14 @@ def _cached_weights_first(work: Callable[[], None]) -> None:
         constants.HF_HUB_OFFLINE = setting
 
 
+def _common_folder(features: Path, model: Model, stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> Path:
+    """Return the folder that a stage's trials have in common with its final run. That of earlier data is dropped."""
+    folder = features / f"{model.name}-{stage}" / stage_key(stage, {**plan, "settings": None}, inputs)
+    for earlier in set(folder.parent.glob("*")) - {folder}:
+        shutil.rmtree(earlier)
+    return folder
+
+
 def train(
     scratch: Path,
     model: Model,
@@ -61,15 +83,18 @@ def train(
     inputs: Mapping[str, Path],
     out: Path,
     label: str,
-    watch: Callable[[float], None] | None = None,
-    features: Path | None = None,
+    run: Run,
 ) -> None:
-    """Checkpoints lie in `scratch`, since DVC deletes `out` before a stage runs. `features` is the cache."""
+    """Train one stage. This gives `run` its seed, folders and progress bar.
+
+    Checkpoints lie in `scratch`, since DVC deletes `out` before a stage runs.
+    """
     checkpoints = scratch / "checkpoints" / stage_key(stage, plan, inputs)
+    common = _common_folder(run.features, model, stage, plan, inputs) if run.features else None
     config = stage_config(model, stage, plan["settings"], PLAN)
     out.mkdir(parents=True, exist_ok=True)
     with bar(label) as advance:
-        run = Run(seed=plan["seed"], checkpoints=checkpoints, features=features, progress=advance, watch=watch)
+        run = replace(run, seed=plan["seed"], checkpoints=checkpoints, common=common, progress=advance)
         try:
             _cached_weights_first(lambda: resolve_name(model.family.stages[stage].function)(config, inputs, out, run))
         except TrainingError as error:
@@ -78,6 +103,8 @@ def train(
         except WeightsUnavailable as error:
             raise ServiceError(str(error)) from error
     shutil.rmtree(checkpoints, ignore_errors=True)
+    if common and not run.watch:
+        shutil.rmtree(common, ignore_errors=True)
 
 
 def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mapping[str, Path]) -> None:
@@ -101,7 +128,7 @@ def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mappin
         write_pack(path, (arrays for of_sample in packed for arrays in of_sample), classes, sensor)
 
 
-def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan) -> None:
+def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan, run: Run | None = None) -> None:
     """Run one stage with this plan, without DVC. A missing input raises UsageError."""
     paths = node(model.name, stage)
     inputs, outputs = ({key: workspace.root / p for key, p in side.items()} for side in (paths.inputs, paths.outputs))
@@ -111,12 +138,12 @@ def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan)
     if stage == PREPARE:
         prepare(workspace, model, plan, outputs)
     else:
-        label = f"{model.name}: {stage}"
-        train(workspace.state, model, stage, plan, inputs, outputs[stage], label, features=workspace.features)
+        run = replace(run or Run(), features=workspace.features)
+        train(workspace.state, model, stage, plan, inputs, outputs[stage], f"{model.name}: {stage}", run)
 
 
 def run_stage(workspace: Workspace, name: str) -> None:
-    """Run `plan` or `STAGE@MODEL`, as `dvc repro` asks. Any other name raises UsageError."""
+    """Run `plan`, `STAGE@MODEL` or `score@MODEL-RECIPE`, as `dvc repro` asks. Any other name raises UsageError."""
     if name == "plan":
         refresh_for_dvc(workspace)
         write_plan(workspace)
@@ -124,6 +151,9 @@ def run_stage(workspace: Workspace, name: str) -> None:
     stage, at, family_name = name.partition("@")
     if not at:
         raise UsageError(f"A stage is named `plan` or STAGE@FAMILY, as `dvc stage list` shows; not {name!r}.")
+    if stage == SCORE:
+        run_score_stage(workspace, family_name)
+        return
     model = model_named(family_name)
     plans = planned(workspace, model)
     if stage not in plans:
@@ -136,11 +166,22 @@ def update_plan(workspace: Workspace) -> None:
     repository.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
 
 
-def update_stage(workspace: Workspace, model: Model, stage: str) -> StageRun:
-    """Run a stage unless DVC has its outputs for these inputs, and have DVC record it."""
-    name = f"{stage}@{model.name}"
+def update_stage(workspace: Workspace, model: Model, stage: str, recipe_run: "RecipeRun") -> StageRun:
+    """Run a stage unless DVC has its outputs for these inputs, and have DVC record it. MLflow follows it live."""
+
+    def run() -> None:
+        followed = None if stage == PREPARE else Run(record=partial(recipe_run.live().point, stage))
+        run_planned(workspace, model, stage, planned(workspace, model)[stage], followed)
+
     start = time.monotonic()
-    cached = repository.reproduce(workspace, name, lambda: run_stage(workspace, name))
+    cached = repository.reproduce(workspace, f"{stage}@{model.name}", run)
     result = StageRun(stage, cached, round(time.monotonic() - start, 2))
     say(f"{model.name}: {stage} " + ("is up to date" if cached else f"took {result.seconds:.0f} s"))
     return result
+
+
+def is_applied_experiment(workspace: Workspace, model: Model, recipe: str) -> bool:
+    """Return whether `dvc exp run` has trained this recipe on today's data and settings. Tuning would undo that."""
+    if not is_experiment(workspace) or "trials" in flags_by_model(workspace)[model.name]:
+        return False
+    return repository.are_current(workspace, [f"{stage.name}@{model.name}" for stage in recipe_stages(model, recipe)])

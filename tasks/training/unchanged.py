@@ -8,10 +8,11 @@ from pydantic import BaseModel
 from models.folders import file_digest
 from tasks.core.progress import say
 from tasks.core.store import value_digest, write_whole
-from tasks.core.workspace import GRAPH, LOCK, PARAMS, PLAN, POINTER, RUN, TUNED, Workspace
+from tasks.core.workspace import GRAPH, LOCK, PARAMS, PLAN, POINTER, RUN, SCORES, TUNED, Workspace
 from tasks.ledger.history import History
 from tasks.settings.code import handling_digest
 from tasks.settings.models import Model
+from tasks.settings.suites import dataset_suite, in_force
 from tasks.training.stages import StageRun
 
 
@@ -37,16 +38,16 @@ def inputs_digest(workspace: Workspace, model: Model) -> str:
     photo needs a look.
     """
     data = workspace.data(model.name)
-    return value_digest(
-        [_facts([data, *data.glob("*"), *data.glob("batches/*")]), file_digest(workspace.root / PARAMS)]
-    )
+    facts = _facts([data, *data.glob("*"), *data.glob("batches/*")])
+    suite = in_force(workspace.root, dataset_suite(model))
+    return value_digest([facts, file_digest(workspace.root / PARAMS), suite.content])
 
 
 def _fingerprint(workspace: Workspace, model: Model, inputs: str) -> str:
     root = workspace.root
     entry = History.of(workspace)[model.name].data[-1]
     files = [file_digest(root / name) for name in (GRAPH, RUN, TUNED, PLAN, LOCK, POINTER) if (root / name).exists()]
-    made = _facts((root / "stages" / model.name).rglob("*"))
+    made = _facts([*(root / "stages" / model.name).rglob("*"), *(root / SCORES).glob(f"{model.name}-*")])
     return value_digest([inputs, made, files, handling_digest(model.family), entry.hash])
 
 

@@ -120,18 +120,25 @@ class Git:
         if not self._run("for-each-ref", "--no-merged", "HEAD", SHARED):
             return
         incoming = self._run("diff", "--name-only", "-z", f"HEAD...{SHARED}").split("\0")
-        self.commit([path for path in generated if path in incoming], "Keep what a stopped command left", author)
+        self.commit(
+            [path for path in incoming if path.partition("/")[0] in generated],
+            "Keep what a stopped command left",
+            author,
+        )
         try:
             self._run("merge", "--quiet", "--no-edit", "--ff", SHARED, variables=_as(author))
         except ServiceError:
             clashes = self._run("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
             if not clashes:
                 raise
-            own = [path for path in clashes if path not in generated]
+            own = [path for path in clashes if path.partition("/")[0] not in generated]
             if own:
                 self._run("merge", "--abort")
                 raise UsageError(f"You and a teammate both changed {own[0]}. Merge with `git pull` first.") from None
-            self._run("checkout", SHARED, "--", *clashes)
+            self._run("rm", "--quiet", "--force", "--", *clashes)
+            kept = self._run("ls-tree", "--name-only", "-z", SHARED, "--", *clashes).split("\0")[:-1]
+            if kept:
+                self._run("checkout", SHARED, "--", *kept)
             self._run("commit", "--quiet", "--no-edit", variables=_as(author))
 
     def push(self) -> None:

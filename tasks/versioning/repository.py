@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
@@ -57,6 +58,16 @@ def set_remote(root: Path, address: str, endpoint: str | None) -> None:
     remote.cache_clear()
 
 
+def _missing_plugin(error: ImportError) -> str:
+    """DVC's own message names the plug-in, as in "gs is supported, but requires 'dvc-gs' to be installed"."""
+    plugin = re.search(r"dvc-\w+", str(error))
+    if not plugin:
+        return f"The DVC remote needs a package that is not installed: {error}"
+    if plugin[0] == "dvc-s3":
+        return NEEDS_EXTRA.format("A DVC remote on S3", "team")
+    return f"The DVC remote needs DVC's plug-in {plugin[0]}. Run `pip install {plugin[0]}`."
+
+
 @cache
 def remote(root: Path) -> tuple[Any, str]:
     """Return the file system of DVC's default remote, and the remote's path in it. With none, raise UsageError."""
@@ -71,7 +82,7 @@ def remote(root: Path) -> tuple[Any, str]:
         kind, options, path = get_cloud_fs(settings, name=name)
         return kind(**options, use_listings_cache=False), path.rstrip("/")
     except ImportError as error:
-        raise UsageError(NEEDS_EXTRA.format(f"The DVC remote ({error})", "team")) from error
+        raise UsageError(_missing_plugin(error)) from error
     except ConfigError as error:
         raise UsageError(f"{root / '.dvc/config'}: {error}") from error
 
@@ -128,6 +139,12 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
     return cached
 
 
+def are_current(workspace: Workspace, names: Sequence[str]) -> bool:
+    """Return whether these stages' outputs are there, and were made from today's inputs and settings."""
+    with _repository(workspace) as repository, repository.lock:
+        return not any(repository.stage.get_target(name).changed() for name in names)
+
+
 def mend_record(workspace: Workspace) -> None:
     """Delete a `dvc.lock` that a kill left half written. The run cache restores all that it said."""
     try:
@@ -153,6 +170,8 @@ def _with_remote(workspace: Workspace) -> Iterator[Any]:
             yield repository
     except LinewardenError:
         raise
+    except ImportError as error:
+        raise UsageError(_missing_plugin(error)) from error
     except Exception as error:  # Each kind of remote raises its own.
         raise ServiceError(f"The DVC remote cannot be used: {error or type(error).__name__}") from None
 

@@ -10,7 +10,6 @@ from tasks.families import family_named
 from tasks.families.raindrop.synthetic import with_drops
 from tasks.operations.survey.sample import render
 from tasks.settings.models import model_named
-from tasks.settings.params import Intake
 from tests.drawing import exif, save, scene
 
 RAINDROP = family_named("raindrop")
@@ -21,7 +20,7 @@ RAINY = Image.fromarray(with_drops(np.asarray(CLEAN), 1))
 def check(folder, files):
     for name, image in files.items():
         save(folder / name, image, quality=95)
-    return validate(model_named("raindrop"), folder, Intake())
+    return validate(model_named("raindrop"), folder, None)
 
 
 @pytest.mark.parametrize(

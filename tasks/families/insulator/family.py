@@ -16,7 +16,7 @@ from tasks.domain import drawing
 from tasks.domain.findings import Detection, Observation, Scene
 from tasks.domain.photos import Photo
 from tasks.domain.readings import Reading
-from tasks.domain.recipes import Knob, Recipe, Stage
+from tasks.domain.recipes import TRIALS, Knob, Recipe, Stage
 from tasks.domain.samples import Box, Sample
 from tasks.domain.scores import DECLINED, Curve, Scored, Values
 from tasks.families.insulator import decisions, packs, scores
@@ -28,7 +28,14 @@ from tasks.intake.labels.sheets import Sheets
 IGNORED_COLOUR = "#c8c8c8"
 NO_FAULT_CLASS = "the model knows no class that is a fault"
 SMOKE = {"steps": 4, "batch": 2, "width": 32} | familiarity_config.SMOKE
-CLOSE_SMOKE = {"close_blocks": [1, 2], "close_patches": 36, "close_views": 8, "close_steps": 4, "close_batch": 2}
+CLOSE_SMOKE = {
+    "close_blocks": [1, 2],
+    "close_patches": 36,
+    "close_views": 8,
+    "close_steps": 4,
+    "close_batch": 2,
+    "close_tile": 6,
+}
 FULL = {"most_passes": 300}
 STAGES = {
     "prepare": Stage(config.Prepare, presets={"smoke": {"side": 128}, "demo": {"side": 192}, "full": {"side": 1024}}),
@@ -55,16 +62,15 @@ STAGES = {
                 "close_views": 240,
                 "close_steps": 200,
                 "close_batch": 8,
+                "close_tile": 12,
             },
             "full": FULL | {"steps": 30_000, "batch": 16, "width": 128, "close_views": 20_000, "close_steps": 10_000},
         },
     ),
 }
 RECIPES = {
-    "paper": Recipe(
-        "paper", knobs=(Knob("paper", "alpha", span=(0.004, 0.05)),), trials={"demo": 2, "cpu": 2, "full": 8}
-    ),
-    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(5e-4, 5e-3)),)),
+    "paper": Recipe("paper", knobs=(Knob("paper", "alpha", span=(0.004, 0.05)),), trials=TRIALS),
+    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(5e-4, 5e-3)),), trials=TRIALS),
 }
 
 

@@ -16,7 +16,7 @@ from tasks.domain import drawing
 from tasks.domain.findings import Observation, Scene
 from tasks.domain.photos import Photo, encode
 from tasks.domain.readings import Limit, Reading
-from tasks.domain.recipes import Knob, NoSettings, Recipe, Stage
+from tasks.domain.recipes import TRIALS, Knob, NoSettings, Recipe, Stage
 from tasks.domain.samples import Box, Sample
 from tasks.domain.scores import Curve, Scored, Values
 from tasks.families.raindrop.pairs import MOST_SIZE_GAP, overlap, read_pairs
@@ -47,10 +47,8 @@ STAGES = {
     ),
 }
 RECIPES = {
-    "paper": Recipe(
-        "paper", knobs=(Knob("paper", "gamma", span=(0.005, 0.5)),), trials={"demo": 2, "cpu": 2, "full": 8}
-    ),
-    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(7e-4, 5e-3)),)),
+    "paper": Recipe("paper", knobs=(Knob("paper", "gamma", span=(0.005, 0.5)),), trials=TRIALS),
+    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(7e-4, 5e-3)),), trials=TRIALS),
 }
 LIMITS = (
     Limit("sizes agree", "size_gap", "its partner's size differs by {value:g} pixels", high=MOST_SIZE_GAP),

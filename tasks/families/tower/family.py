@@ -17,7 +17,7 @@ from models.tower.threshold import separation
 from tasks.domain.findings import TOWER_CLASSES, Detection, NotAssessed, Observation, Scene
 from tasks.domain.photos import Photo
 from tasks.domain.readings import Limit, Reading
-from tasks.domain.recipes import Knob, NoSettings, Recipe, Stage
+from tasks.domain.recipes import TRIALS, Knob, NoSettings, Recipe, Stage
 from tasks.domain.samples import SPLIT_NAMES, Box, Sample
 from tasks.domain.scores import DECLINED, Curve, Scored, Values
 from tasks.families.tower import figures
@@ -80,10 +80,10 @@ RECIPES = {
     "paper": Recipe(
         "finetune",
         knobs=(Knob("gan", "alpha", choices=(5.0, 10.0, 20.0)), Knob("encoder", "lambda", span=(0.001, 1.0))),
-        trials={"demo": 2, "cpu": 3, "full": 12},
+        trials=TRIALS | {"full": 12},
         notice=PATENT,
     ),
-    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(2e-4, 3e-3)),)),
+    "modern": Recipe("modern", knobs=(Knob("modern", "rate", span=(2e-4, 3e-3)),), trials=TRIALS),
 }
 
 

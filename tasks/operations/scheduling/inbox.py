@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from tasks.core.errors import DataError, UsageError
+from tasks.core.errors import DataError, SuiteError, UsageError
 from tasks.core.store import value_digest, write_whole
 from tasks.core.workspace import Workspace
 from tasks.datasets.ingest import ingest
@@ -107,7 +107,7 @@ def _outcome(report: DeliveryReport) -> str:
 
 def take_in(workspace: Workspace, name: str) -> tuple[DeliveryReport | None, Notice | None, str]:
     """Ingest one delivery. A notice is due only when its outcome is bad, and not what it was the last time."""
-    # A mistake in the settings stops the run here, and is not blamed on the delivery.
+    # A mistake in the settings or a suite stops the run, and is not blamed on the delivery.
     load_params(workspace.root)
     folder = workspace.root / "inbox" / name
     report = None
@@ -117,6 +117,8 @@ def take_in(workspace: Workspace, name: str) -> tuple[DeliveryReport | None, Not
         report = ingest(workspace, model_named(name.partition("/")[0]), folder).report
         outcome = _outcome(report)
         cause = report.refusal
+    except SuiteError:
+        raise
     except (UsageError, DataError) as error:
         outcome = "refused"
         cause = str(error)

@@ -1,16 +1,17 @@
-"""Asks for trials, scores them, and records the winner."""
+"""Runs a recipe's study: asks for trials, scores them, and records the winner."""
 
-import math
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cached_property, partial
 from pathlib import Path
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from tasks.core.errors import Diverged
 from tasks.core.jobs import LOCAL, Job, Runner
 from tasks.core.progress import say
 from tasks.core.store import value_digest
@@ -18,40 +19,34 @@ from tasks.core.workspace import Workspace
 from tasks.datasets.versions import current_samples
 from tasks.domain.recipes import Knob
 from tasks.evaluation.bootstrap import resampled
-from tasks.evaluation.scoring import metrics_of, rank, score_split
+from tasks.evaluation.scoring import decode_rows, encode_rows, metrics_of, rank, score_split
 from tasks.formats.manifest import in_split
 from tasks.inference.loading import Runnable
 from tasks.ledger.history import History
-from tasks.ledger.records import TrialRecord, TuningRecord
 from tasks.settings.models import Model
 from tasks.settings.params import Params
-from tasks.settings.plan import params_of, recipe_stages, set_winner, stage_plan, tuned_stages, winner
+from tasks.settings.plan import best_known, params_of, recipe_stages, set_winner, stage_plan, tuned_stages, winner
+from tasks.training.tuning.plots import keep_plots
+from tasks.training.tuning.search import FINISHED, Point, distributions, next_values, points_of
 from tasks.training.tuning.storage import studies
+from tasks.training.tuning.tracking import MlflowTracking, Tracking
 from tasks.training.tuning.trial import KEPT, TrialResult, run_trial
 
-TRIAL_SHARE = 5
-"""A trial runs one step in so many."""
-RANDOM_TRIALS = 3
-FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+EARLIER_STUDIES = 12
+"""A study starts from at most so many, since old ones say less of today's photos."""
+RESAMPLES = 200
 
 
-def _distribution(hyperparameter: Knob) -> BaseDistribution:
-    if hyperparameter.choices:
-        return CategoricalDistribution(hyperparameter.choices)
-    return FloatDistribution(*hyperparameter.span, log=True)
-
-
-def choose(trials: Sequence[FrozenTrial]) -> FrozenTrial | None:
+def choose(trials: Sequence[FrozenTrial], error: Callable[[FrozenTrial, FrozenTrial], float]) -> FrozenTrial | None:
     """Return the winning trial, or None if none is complete.
 
-    The first trial has the published values, and wins unless another beats it by more than its standard error.
+    The first has the values in use. It wins unless another beats it by more than the `error` of their difference.
     """
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
-    if not complete:
-        return None
-    best = max(complete, key=lambda trial: trial.user_attrs["rank"])
-    published = next((trial for trial in complete if trial.user_attrs["published"]), None)
-    return published if published and best.values[0] - published.values[0] <= best.user_attrs["error"] else best
+    for trial in sorted(complete, key=lambda trial: trial.user_attrs["rank"], reverse=True):
+        if trials[0] not in complete or trial.values[0] - trials[0].values[0] > error(trial, trials[0]):
+            return trial
+    return next(iter(complete), None)
 
 
 @dataclass(frozen=True)
@@ -63,146 +58,155 @@ class Tuner:
     recipe: str
     params: Params
     runner: Runner
+    tracking: Tracking
 
     @property
     def _kept(self) -> Path:
         return self.workspace.state / "trials" / self.model.name
 
     @property
-    def hyperparameters(self) -> list[Knob]:
-        """Those that no person has set."""
-        by_hand = self.params.by_hand.get(self.model.name, {})
-        tunable = self.model.family.recipes[self.recipe].knobs
-        return [one for one in tunable if one.key not in by_hand.get(one.stage, {})]
+    def _subject(self) -> dict[str, str]:
+        """What the studies that learn from each other have in common."""
+        return {"model": self.model.name, "recipe": self.recipe, "preset": self.params.general.preset}
 
-    @property
+    @cached_property
+    def knobs(self) -> list[Knob]:
+        return self.params.knobs(self.model, self.recipe)
+
+    @cached_property
     def study_name(self) -> str:
-        """New data, code or settings start a new study. Setting a hyperparameter by hand does not."""
+        """New data, code, spaces or settings start a new study. Setting a hyperparameter by hand does not."""
         plans = {
             node.name: stage_plan(self.model, node.name, self.params, {})
             for node in recipe_stages(self.model, self.recipe)
         }
-        for hyperparameter in self.model.family.recipes[self.recipe].knobs:
-            del plans[hyperparameter.stage]["settings"][hyperparameter.key]
+        tunable = self.params.tunable(self.model, self.recipe)
+        for knob in tunable:
+            del plans[knob.stage]["settings"][knob.key]
         splits = History.of(self.workspace)[self.model.name].data[-1].record.splits
-        return f"{self.model.name}-{self.recipe}-{value_digest([splits['train'], splits['val'], plans])[:12]}"
+        basis = [splits["train"], splits["val"], plans, list(map(asdict, tunable)), self.params.general.trial_share]
+        return f"{self.model.name}-{self.recipe}-{value_digest(basis)[:12]}"
 
-    def _ask(self, study: optuna.Study, number: int) -> optuna.Trial:
-        # Seeded by the count of trials before it: a resumed study neither repeats one, nor skips one that was cut.
-        seed = self.params.general.seed + number
-        study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-        if number == 0 and not study.get_trials(states=[TrialState.WAITING]):
-            published = {one.name: self.params.values(self.model, one.stage)[one.key] for one in self.hyperparameters}
-            study.enqueue_trial(published)
-        return study.ask({one.name: _distribution(one) for one in self.hyperparameters})
+    def _earlier(self, storage: optuna.storages.RDBStorage) -> list[list[Point]]:
+        """The points of the other studies of this recipe and preset, newest first."""
+        # A study of format 1 does not say what it is of, but `tuned.yaml` names the last.
+        last = winner(self.workspace, self.model, self.recipe, self.params.general.preset).get("study")
+        others = [
+            study
+            for study in storage.get_all_studies()
+            if study.study_name != self.study_name
+            and (study.study_name == last or self._subject.items() <= study.user_attrs.items())
+        ]
+        others.sort(key=lambda study: study.user_attrs.get("started", ""), reverse=True)
+        loaded = (optuna.load_study(study_name=study.study_name, storage=storage) for study in others[:EARLIER_STUDIES])
+        return [points_of(study.get_trials(states=FINISHED), self.knobs) for study in loaded]
+
+    def _ask(self, study: optuna.Study, earlier: Sequence[Sequence[Point]]) -> optuna.Trial:
+        """The values follow from the trials so far, so a resumed study neither repeats one nor skips one."""
+        if not study.get_trials(states=[TrialState.WAITING]):
+            trials = study.get_trials(states=[*FINISHED, TrialState.RUNNING])
+            start = best_known(self.workspace, self.model, self.recipe, self.params)
+            start |= {name: value for trial in trials[:1] for name, value in trial.params.items() if name in start}
+            study.enqueue_trial(dict(next_values(self.knobs, start, trials, earlier, self.params.general.seed)))
+        trial = study.ask(distributions(self.knobs))
+        trial.set_user_attr("actor", self.workspace.actor)
+        return trial
 
     def _job(self, study: optuna.Study, trial: optuna.Trial, label: str) -> Job[TrialResult]:
-        stages = tuned_stages(self.model, self.recipe)
+        stages = tuned_stages(self.model, self.recipe, self.params)
         plans = {node.name: stage_plan(self.model, node.name, self.params, trial.params) for node in stages}
-        for plan in plans.values():
-            for key in plan["settings"].keys() & {"steps", "close_steps"}:
-                plan["settings"][key] = math.ceil(plan["settings"][key] / TRIAL_SHARE)
         paths = {name: self.workspace.root / path for node in stages for name, path in node.inputs.items()}
         inputs = {name: path for name, path in paths.items() if name not in plans} | {KEPT: self._kept}
         complete = study.get_trials(states=[TrialState.COMPLETE])
-        work = partial(run_trial, self.model, plans, complete, label, self.workspace.features)
+        record = self.tracking.recorder(trial) if self.runner is LOCAL else None
+        share = self.params.general.trial_share
+        work = partial(run_trial, self.model, plans, complete, label, share, self.workspace.features, record)
         return Job(work, inputs, self._kept, (self.model.family.name,))
 
-    def _tell(self, study: optuna.Study, trial: optuna.Trial, outcome: TrialResult, label: str, number: int) -> None:
+    def _tell(self, study: optuna.Study, trial: optuna.Trial, outcome: TrialResult, label: str) -> None:
         for step, score in outcome.scores.items():
             trial.report(score, step)
         shown = ", ".join(f"{name} {value:.3g}" for name, value in trial.params.items())
-        if not outcome.model:
-            say(f"{label} ({shown}) {outcome.stop}")
+        folders = {stage: self._kept / name for stage, name in outcome.stages.items()}
+        if outcome.stop:
+            say(f"{label} ({shown}): {outcome.stop}")
+            trial.set_user_attr("stop", outcome.stop)
+            self.tracking.end_trial(trial, folders)
             study.tell(trial, state=TrialState.PRUNED)
             return
-        val = in_split(current_samples(self.workspace, self.model.name), "val")
-        rows = score_split(self.workspace, self.model, Runnable(self._kept / outcome.model), val)
         family = self.model.family
+        val = in_split(current_samples(self.workspace, self.model.name), "val")
+        rows = score_split(self.workspace, self.model, Runnable(folders[family.recipes[self.recipe].final]), val)
         metrics = metrics_of(family, rows)
         ranking = rank(family, metrics)
-        spread = resampled(partial(family.metric, family.primary), rows, resamples=200)
-        attributes = {"published": number == 0, "rank": ranking, "error": float(spread.std()), "metrics": metrics}
+        attributes = {"rank": ranking, "metrics": metrics, "rows": self.workspace.store.put(encode_rows(rows))}
         for key, value in attributes.items():
             trial.set_user_attr(key, value)
         say(f"{label} ({shown}): validation {family.primary} {ranking[0]:.4f}")
+        self.tracking.end_trial(trial, folders)
         study.tell(trial, ranking[0])
 
-    def _run_wave(self, study: optuna.Study, numbers: range, wanted: int) -> None:
-        """So many trials at once. Only this process writes to the study, and in order."""
-        labels = [f"{self.model.name} {self.recipe}: trial {number + 1} of {wanted}" for number in numbers]
-        trials = [self._ask(study, number) for number in numbers]
-        outcomes = self.runner.run(map(partial(self._job, study), trials, labels))
-        for trial, outcome, label, number in zip(trials, outcomes, labels, numbers, strict=True):
-            self._tell(study, trial, outcome, label, number)
+    def _run_wave(self, study: optuna.Study, earlier: Sequence[Sequence[Point]], numbers: range, wanted: int) -> None:
+        """Run so many trials at once. Only this process writes to the study, and in order."""
+        labels = [f"{self.model.name} {self.recipe}: trial {number} of {wanted}" for number in numbers]
+        trials = [self._ask(study, earlier) for _ in numbers]
+        with ExitStack() as running:
+            for trial, number in zip(trials, numbers, strict=True):
+                running.enter_context(self.tracking.trial(study, trial, number))
+            outcomes = self.runner.run(map(partial(self._job, study), trials, labels))
+            for trial, outcome, label in zip(trials, outcomes, labels, strict=True):
+                self._tell(study, trial, outcome, label)
 
-    def _log(self, study: optuna.Study) -> None:
-        """Each finished trial becomes a child of the study's MLflow run, once."""
-        from tasks.registry.runs import new_run
+    def _error(self, one: FrozenTrial, other: FrozenTrial) -> float:
+        """Return the standard error of two trials' difference, from resampling the same validation groups for both."""
+        family = self.model.family
+        rows = (decode_rows(self.workspace.store.get(trial.user_attrs["rows"])) for trial in (one, other))
+        table = resampled(partial(family.metric, family.primary), *rows, resamples=RESAMPLES)
+        return float((table[:, 0] - table[:, 1]).std()) if len(table) else 0.0
 
-        if "mlflow_run" not in study.user_attrs:
-            with new_run(self.workspace, self.model, f"{self.recipe} tuning", {"study": study.study_name}) as run:
-                study.set_user_attr("mlflow_run", run.id)
-        parent = study.user_attrs["mlflow_run"]
-        for number, trial in list(enumerate(study.get_trials(states=FINISHED), 1))[study.user_attrs.get("logged", 0) :]:
-            with new_run(self.workspace, self.model, f"trial {number}", {"state": trial.state.name}, parent) as run:
-                run.parameters(trial.params)
-                run.metrics("val", trial.user_attrs.get("metrics", {}))
-            study.set_user_attr("logged", number)
+    def _conclude(self, study: optuna.Study, earlier: Sequence[Sequence[Point]]) -> None:
+        finished = study.get_trials(states=FINISHED)
+        best = choose(finished, self._error)
+        number = finished.index(best) + 1 if best else 0
+        if study.user_attrs.get("plotted") != len(finished):
+            keep_plots(self.workspace, study, self.knobs, earlier, number, self.model.family.primary)
+            study.set_user_attr("plotted", len(finished))
+        self.tracking.conclude(study, number)
+        if not best:
+            raise Diverged(f"Every trial of {self.model.name} {self.recipe} diverged. Search lower learning rates.")
+        result = {"study": study.study_name, "trial": number, "values": best.params}
+        set_winner(self.workspace, self.model, self.recipe, self.params.general.preset, result)
 
     def tune(self, storage: optuna.storages.RDBStorage, wanted: int) -> None:
         """Run trials until the study has so many, and record its winner."""
         study = optuna.create_study(
             storage=storage, study_name=self.study_name, direction="maximize", load_if_exists=True
         )
+        if "started" not in study.user_attrs:
+            for key, value in (self._subject | {"started": datetime.now(UTC).isoformat()}).items():
+                study.set_user_attr(key, value)
         for trial in study.get_trials(states=[TrialState.RUNNING]):
             study.tell(trial.number, state=TrialState.FAIL)
-        while True:
-            number = len(study.get_trials(states=FINISHED))
-            if study.user_attrs.get("logged", 0) < number:
-                self._log(study)
-            if number >= wanted:
-                break
-            self._run_wave(study, range(number, min(number + self.runner.width, wanted)), wanted)
+        earlier = self._earlier(storage)
+        done = len(study.get_trials(states=FINISHED))
+        if done < wanted:
+            study.set_user_attr("earlier_trials", sum(map(len, earlier)))
+            with self.tracking.study(study):
+                for first in range(done + 1, wanted + 1, self.runner.width):
+                    self._run_wave(study, earlier, range(first, min(first + self.runner.width, wanted + 1)), wanted)
         shutil.rmtree(self._kept, ignore_errors=True)
-        finished = study.get_trials(states=FINISHED)
-        best = choose(finished)
-        if best:
-            result = {"study": study.study_name, "trial": finished.index(best) + 1, "values": best.params}
-            set_winner(self.workspace, self.model, self.recipe, self.params.general.preset, result)
+        self._conclude(study, earlier)
 
 
 def tune(workspace: Workspace, model: Model, recipe: str, runner: Runner = LOCAL) -> None:
     """Run trials until the recipe's study has as many as the settings ask for, and record the winner.
 
-    It does nothing if they ask for none, or a person has set every hyperparameter.
+    It does nothing if they ask for none, or a person has set every hyperparameter. If every trial diverges, it raises
+    Diverged.
     """
     params = params_of(workspace, model)
-    asked = params.general.trials
-    tuner = Tuner(workspace, model, recipe, params, runner)
-    wanted = model.family.recipes[recipe].trials.get(params.general.preset, 0) if asked is None else asked
-    if wanted and tuner.hyperparameters:
+    wanted = params.trials(model, recipe)
+    if wanted:
+        tracking = MlflowTracking(workspace, model, recipe)
         with studies(workspace) as storage:
-            tuner.tune(storage, wanted)
-
-
-def tuning_record(workspace: Workspace, model: Model, recipe: str, preset: str) -> TuningRecord | None:
-    """Return the study whose winner is in `tuned.yaml`, or None if the recipe was not tuned on this preset."""
-    best = winner(workspace, model, recipe, preset)
-    if not best:
-        return None
-    with studies(workspace) as storage:
-        study = optuna.create_study(
-            storage=storage, study_name=best["study"], direction="maximize", load_if_exists=True
-        )
-        trials = study.get_trials(states=FINISHED)
-    records = [
-        TrialRecord(
-            number=number,
-            values=trial.params,
-            state=trial.state.name.lower(),
-            score=trial.value if trial.state == TrialState.COMPLETE else None,
-        )
-        for number, trial in enumerate(trials, 1)
-    ]
-    return TuningRecord(study=best["study"], winner=best["trial"], trials=tuple(records))
+            Tuner(workspace, model, recipe, params, runner, tracking).tune(storage, wanted)

@@ -1,8 +1,8 @@
 """One trial's training, which may run on another host."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from models.folders import CURVES, VALIDATION
+from models.run import Run
 from tasks.core.errors import Diverged
 from tasks.settings.graph import node
 from tasks.settings.models import Model
@@ -26,9 +27,10 @@ KEPT = "kept"
 class TrialResult:
     scores: dict[int, float]
     """On validation data, part-way through each stage."""
-    model: str = ""
-    """Its folder's name among the kept stages."""
+    stages: dict[str, str]
+    """The name of each finished stage's folder among the kept ones."""
     stop: str = ""
+    """Why it has no model: `pruned` or `diverged`."""
 
 
 def run_trial(
@@ -36,13 +38,15 @@ def run_trial(
     plans: Mapping[str, StagePlan],
     complete: Sequence[FrozenTrial],
     label: str,
+    share: float,
     features: Path,
+    record: Callable[[str, str, int, float], None] | None,
     inputs: Mapping[str, Path],
     out: Path,
 ) -> TrialResult:
     """Stages are kept by their settings and inputs, so trials that share an α share a GAN. It needs no database.
 
-    `features` is the workspace's cache, which another host goes without.
+    `features` is the workspace's cache, and `record` takes each point of a stage's curves. Another host has neither.
     """
     cache = features if features.parent.is_dir() else None
     earlier = optuna.create_study(
@@ -52,6 +56,7 @@ def run_trial(
     trial = earlier.ask()
     made = dict(inputs)
     scores = dict[int, float]()
+    finished = dict[str, str]()
 
     def watch(place: int, score: float) -> None:
         trial.report(score, place)
@@ -62,7 +67,7 @@ def run_trial(
     try:
         for place, (stage, plan) in enumerate(plans.items()):
             needed = {name: made[name] for name in node(model.name, stage).inputs}
-            key = stage_key(stage, plan, needed)
+            key = stage_key(stage, plan | {"share": share}, needed)
             curves = inputs[KEPT] / key / CURVES
             if curves.exists():
                 made[stage] = curves.parent
@@ -71,8 +76,11 @@ def run_trial(
             else:
                 made[stage] = out / key
                 aside = out / f"{key}.unfinished"
-                train(out, model, stage, plan, needed, aside, f"{label}: {stage}", partial(watch, place), cache)
+                run = Run(features=cache, watch=partial(watch, place), share=share)
+                run = replace(run, record=partial(record, stage)) if record else run
+                train(out, model, stage, plan | {"share": share}, needed, aside, f"{label}: {stage}", run)
                 aside.rename(made[stage])
+            finished[stage] = key
     except (optuna.TrialPruned, Diverged) as stop:
-        return TrialResult(scores, stop="diverged" if isinstance(stop, Diverged) else "was pruned")
-    return TrialResult(scores, key)
+        return TrialResult(scores, finished, "diverged" if isinstance(stop, Diverged) else "pruned")
+    return TrialResult(scores, finished)

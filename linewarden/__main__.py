@@ -1,0 +1,5 @@
+"""`python -m linewarden` is the `linewarden` command."""
+
+from linewarden.cli import main
+
+main()
