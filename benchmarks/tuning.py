@@ -12,10 +12,11 @@ from models.packs import Pack
 from models.tower.predictor import TowerPredictor
 from models.tower.threshold import separation
 from tasks.settings.models import model_named
-from tasks.settings.params import stage_config
+from tasks.settings.params import load_params, stage_config
 from tasks.settings.plan import recipe_stages, refresh_generated, tuned_stages, write_plan
 from tasks.training import stages
-from tasks.training.tuning.study import TRIAL_SHARE, tune, tuning_record
+from tasks.training.tuning.records import tuning_record
+from tasks.training.tuning.study import tune
 
 parser = options(__doc__)
 parser.add_argument("--trials", type=int, default=12)
@@ -30,7 +31,7 @@ def ours():
     refresh_generated(site, {"tower": {"trials": arguments.trials, "recipes": "paper"}})
     write_plan(site)
     for stage in recipe_stages(tower, "paper"):
-        if stage.name != "prepare" and stage not in tuned_stages(tower, "paper"):
+        if stage.name != "prepare" and stage not in tuned_stages(tower, "paper", load_params(None)):
             stages.run_stage(site, f"{stage.name}@tower")
     tune(site, tower, "paper")
     record = tuning_record(site, tower, "paper", "cpu")
@@ -50,7 +51,9 @@ def objective(trial):
     for stage in recipe_stages(tower, "paper")[1:]:
         whole = vars(tower.family.stages[stage.name].config())
         lengths = {
-            k: math.ceil(v / TRIAL_SHARE) for k, v in whole.items() if k.endswith("steps") and k != "critic_steps"
+            k: math.ceil(v * load_params(None).general.trial_share)
+            for k, v in whole.items()
+            if k.endswith("steps") and k != "critic_steps"
         }
         config = stage_config(tower, stage.name, lengths | chosen.get(stage.name, {}))
         inputs = {name: made[name] for name in stage.inputs}

@@ -92,6 +92,18 @@ def new_key(tmp_path):
     return make
 
 
+@pytest.fixture
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed, so no page is tried in a browser.")
+    expect.set_options(timeout=60_000)
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
     return Release.unpack(RELEASES[-1], tmp_path_factory.mktemp("release"))

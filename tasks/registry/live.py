@@ -60,6 +60,12 @@ class LiveRun:
             for step, value in points:
                 self.point(stage, curve, step, value)
 
+    def write(self, writer: Callable[[RunLog], None]) -> None:
+        """Write to the run now, if MLflow answers. The caller writes it again at the end."""
+        if self.log:
+            with suppress(ServiceError), failures_of(self.log.client.tracking_uri):
+                writer(self.log)
+
     def _send(self, log: RunLog) -> None:
         points = [self._waiting[index] for index in range(len(self._waiting))]
         with failures_of(log.client.tracking_uri):

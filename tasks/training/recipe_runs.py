@@ -2,10 +2,11 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from tasks.core.errors import ServiceError
 from tasks.core.workspace import Workspace
@@ -13,7 +14,7 @@ from tasks.evaluation.figures import draw_figures
 from tasks.ledger.history import History
 from tasks.settings.graph import PREPARE, node
 from tasks.settings.models import Model
-from tasks.settings.plan import params_of, planned, recipe_stages
+from tasks.settings.plan import params_of, planned
 from tasks.training.scores import Trained, curves_of, stage_folders
 
 if TYPE_CHECKING:
@@ -53,8 +54,12 @@ class RecipeRun:
         elif self._live:
             self._live.end()
 
-    def live(self) -> "LiveRun":
-        """Return the run, which starts at the first call."""
+    def follow(self, stage: str) -> Callable[[str, int, float], None]:
+        """Log the settings of a stage that begins to train, and return what takes the points of its curves."""
+        self._started().write(lambda log: self._log_inputs(log, [stage]))
+        return partial(self._started().point, stage)
+
+    def _started(self) -> "LiveRun":
         from tasks.registry.live import LiveRun
 
         if not self._live:
@@ -64,10 +69,10 @@ class RecipeRun:
             self._live = LiveRun(self._workspace, self._model, name, self._tags, parameters)
         return self._live
 
-    def _settings(self) -> dict[str, Any]:
+    def _log_inputs(self, log: "RunLog", stages: Sequence[str]) -> None:
         plans = planned(self._workspace, self._model)
-        stages = [stage.name for stage in recipe_stages(self._model, self._recipe)]
-        return {f"{stage}.{key}": value for stage in stages for key, value in plans[stage]["settings"].items()}
+        log.parameters({f"{stage}.{key}": value for stage in stages for key, value in plans[stage]["settings"].items()})
+        log.data(self._data(), "training")
 
     def _data(self) -> "Dataset":
         from tasks.registry.runs import dataset
@@ -83,8 +88,7 @@ class RecipeRun:
             live.curves(stage, curves_of(folder))
 
         def write(log: "RunLog") -> None:
-            log.parameters(self._settings())
-            log.data(self._data(), "training")
+            self._log_inputs(log, [PREPARE, *folders])
             log.metrics("val", self.trained.metrics)
             with tempfile.TemporaryDirectory() as scratch:
                 draw_figures(self._model.family, self.trained.rows, Path(scratch, "validation"))
@@ -101,8 +105,8 @@ class RecipeRun:
         if not self._live or not self._live.log:
             self._live = None
             self._tags |= {"logged": "after training"}
-            self._finish(self.live())
-        log = self.live().log
+            self._finish(self._started())
+        log = self._started().log
         if not log:
             from tasks.registry.client import tracking_uri
 

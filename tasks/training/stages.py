@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -170,7 +169,7 @@ def update_stage(workspace: Workspace, model: Model, stage: str, recipe_run: "Re
     """Run a stage unless DVC has its outputs for these inputs, and have DVC record it. MLflow follows it live."""
 
     def run() -> None:
-        followed = None if stage == PREPARE else Run(record=partial(recipe_run.live().point, stage))
+        followed = None if stage == PREPARE else Run(record=recipe_run.follow(stage))
         run_planned(workspace, model, stage, planned(workspace, model)[stage], followed)
 
     start = time.monotonic()

@@ -143,9 +143,23 @@ def test_trials_share_a_gan_and_a_new_lambda_keeps_it(site, tmp_path, monkeypatc
 
     site, alphas, train_gan = site.copy(tmp_path / "site"), [], paper.gan
     monkeypatch.setattr(paper, "gan", lambda config, *rest: (alphas.append(config.alpha), train_gan(config, *rest)))
-    options = "retrain", "tower", "--recipe", "paper", "--trials", 4, "--set", "tower.gan.alpha=10"
+    options = "retrain", "tower", "--recipe", "paper", "--trials", 3
     site.run(*options)
     assert alphas == [10]
-    (model,) = site.run(*options, "--set", "tower.encoder.lambda=0.7").value["models"]
+    (model,) = site.run(*options, "--set", "tower.encoder.lambda=0.7", "--trials", 0).value["models"]
     assert [stage["name"] for stage in model["stages"] if not stage["cached"]] == ["encoder", "finetune"]
     assert alphas == [10]
+
+
+def test_the_detectors_trials_share_their_first_steps_and_leave_the_final_weights_alone(site, tmp_path, monkeypatch):
+    from models.insulator.centres import CentreDetector
+
+    site, steps, losses = site.copy(tmp_path / "site"), [], CentreDetector.losses
+    options = "retrain", "insulator", "--recipe", "modern", "--set", "seed=1"
+    untuned = site.copy(tmp_path / "untuned")
+    untuned.run(*options)
+    monkeypatch.setattr(CentreDetector, "losses", lambda *arguments: (steps.append(1), losses(*arguments))[1])
+    site.run(*options, "--trials", 1)
+    assert len(steps) == 1
+    assert len({one("lineage", "insulator", 2)["weights_sha256"] for one in (site, untuned)}) == 1
+    assert not list(site.workspace.features.rglob("checkpoint.safetensors"))

@@ -109,7 +109,7 @@ def test_no_photo_is_lost_or_doubled_when_a_node_dies(trained, nodes, tmp_path):
 def test_a_flight_inspected_on_the_cluster_gives_the_local_findings(prefect, nodes, tmp_path):
     site = new_site(tmp_path / "site")
     site("sample")
-    site("retrain", "tower", "raindrop", "--preset", "demo", "--recipe", "modern")
+    site("retrain", "tower", "raindrop", "--preset", "demo", "--recipe", "modern", "--trials", 0)
     for family in ("tower", "raindrop"):
         site("approve", family, 1, "--reason", "first model", actor=REVIEWER)
     render_flight(tmp_path / "flight")

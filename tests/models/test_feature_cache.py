@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import torch
 
+from models import frozen
 from models.frozen import FeatureCache, FrozenTransformer
 from models.packs import Pack
 
@@ -41,3 +43,13 @@ def test_a_file_that_was_cut_short_is_computed_again(network, tmp_path, kept):
     (file,) = tmp_path.glob("*/*")
     file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
     assert computed(cache, b"a") == [b"a"]
+
+
+def test_attention_by_head_gives_the_features_of_the_fused_one(monkeypatch):
+    torch.manual_seed(0)
+    network = frozen.FrozenTransformer("vit_small_patch14_dinov2.lvd142m", [2], pretrained=True)
+    batch = torch.rand(2, 3, 56, 70)
+    exact = network(batch)[1]
+    monkeypatch.setattr(frozen, "LONG_SEQUENCE", 0)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (network(batch)[1] - exact).norm() < 0.05 * exact.norm()

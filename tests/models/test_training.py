@@ -61,3 +61,36 @@ def test_the_full_detector_is_densenet_169_and_runs_forward_and_back():
     sum(losses.values()).backward()
     assert [len(block[-1]) for block in network.pretrained_part] == [6, 12, 32, 32]
     assert all(block.excite.weight.grad.abs().sum() > 0 for block in network.detector.backbone.excitations)
+
+
+def counted_fit(run, out, steps=40):
+    network, taken = torch.nn.Linear(1, 1), []
+    optimizer = torch.optim.SGD(network.parameters(), 0.1)
+
+    def step(index):
+        taken.append(optimizer.param_groups[0]["lr"])
+        return {"loss": torch.zeros(())}
+
+    training.fit(run, out, steps=steps, networks=[network], optimizers=[optimizer], step=step, judge=lambda: 0.5)
+    return taken, json.loads((out / "curves.json").read_text())
+
+
+def test_a_trial_takes_its_share_of_the_steps_through_the_whole_schedule(tmp_path):
+    watched = []
+    rates, _ = counted_fit(Run(share=0.25, watch=watched.append), tmp_path, steps=160)
+    assert (rates, watched) == (counted_fit(Run(), tmp_path)[0], [0.5])
+
+
+def test_an_untuned_part_trains_once_and_in_full_for_trials_and_the_final_run(tmp_path):
+    runs = Run(share=0.2, common=tmp_path), Run(share=0.2, common=tmp_path), Run(common=tmp_path)
+    results = [counted_fit(run.untuned({"width": 8}), tmp_path) for run in runs]
+    assert [len(taken) for taken, _ in results] == [40, 0, 0]
+    assert results[2][1] == results[0][1]
+    assert len(counted_fit(runs[0].untuned({"width": 16}), tmp_path)[0]) == 40
+
+
+def test_the_curves_of_a_later_part_go_on_from_the_earlier_ones(tmp_path):
+    counted_fit(Run().part("first", 0, 80), tmp_path)
+    for _ in range(2):
+        _, curves = counted_fit(Run().part("second", 40, 80), tmp_path)
+    assert [step for step, _ in curves["validation"]] == list(range(5, 85, 5))

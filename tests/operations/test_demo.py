@@ -38,7 +38,7 @@ print(table.drop(columns="picture", errors="ignore").to_json(orient="records"))
 def site(prefect, tmp_path_factory):
     site = new_site(tmp_path_factory.mktemp("demo") / "site")
     site("sample")
-    site("retrain", "--preset", "demo", "--recipe", "modern")
+    site("retrain", "--preset", "demo", "--recipe", "modern", "--trials", 0)
     for family in FAMILIES:
         site("approve", family, 1, "--reason", "first model", actor=REVIEWER)
     render_flight(site.root / "flight")

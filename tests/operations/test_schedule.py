@@ -54,8 +54,8 @@ def test_a_real_server_turns_a_dropped_delivery_into_a_challenger_and_a_notice(e
             serving.terminate()
     assert subjects == ["The delivery insulator/unlabelled waits for labels", "tiny 1 waits for review"]
     assert (crash["subject"], "unknown key 'sed'" in crash["body"]) == ("A run of watch-inbox crashed", True)
-    assert "Asia/Shanghai" in [deployment["schedules"][0]["schedule"]["timezone"] for deployment in deployments]
-    assert {artifact["key"] for artifact in artifacts} == {"validation", "gates"}
+    assert "Asia/Shanghai" in [one["schedule"]["timezone"] for found in deployments for one in found["schedules"]]
+    assert {artifact["key"] for artifact in artifacts} >= {"validation-tiny", "validation-insulator", "gates-tiny"}
     assert psutil.wait_procs(family, timeout=20)[1] == []
     assert empty.standing == (None, 1)
     assert empty("lineage", "tiny", 1)["authors"] == [THIRD]

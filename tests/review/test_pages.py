@@ -1,19 +1,15 @@
 import json
 import os
-import shutil
 import subprocess
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.sites import REVIEWER
 
 MARKUP = "<b id=injected>fine</b>"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
@@ -25,13 +21,10 @@ def url(contested):
 
 
 @pytest.fixture
-def page(url):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed, so the review pages are not tried in a browser.")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        page.goto(url)
-        yield page
+def page(url, browser):
+    page = browser.new_page()
+    page.goto(url)
+    return page
 
 
 def test_a_reviewer_approves_and_rolls_back(page, contested):

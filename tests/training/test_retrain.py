@@ -134,7 +134,7 @@ def test_a_killed_study_goes_on_to_the_same_trials_and_weights(prefect, ingested
     assert trials[0]["values"] == {"modern.rate": 0.5}
     assert len({trial["values"]["modern.rate"] for trial in trials}) == 4
     client = ingested.mlflow()
-    runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id])
+    runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id], "attributes.status = 'FINISHED'")
     children = [float(run.data.params["modern.rate"]) for run in runs if "mlflow.parentRunId" in run.data.tags]
     assert sorted(children) == sorted(trial["values"]["modern.rate"] for trial in trials)
 

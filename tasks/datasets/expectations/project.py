@@ -74,6 +74,7 @@ def write_results(workspace: Workspace) -> None:
             if not file.exists():
                 result = json.loads(workspace.store.get(record.suite_run.result_sha256))
                 result["meta"]["run_id"] = {"run_name": name, "run_time": entry.time}
+                result["meta"]["batch_spec"]["data_asset_name"] = name
                 write_whole(file, json.dumps(result).encode(), lasting=False)
 
 

@@ -97,12 +97,10 @@ def validate_delivery(
     limits = limits_of(family)
     notes = []
     for outcome in outcomes:
-        result = ExpectationResult(name=outcome.name, passed=outcome.passed)
-        results.append(result)
         # A family's own measure is missing only where its photos are quarantined for another reason.
-        result.passed |= (
-            outcome.name in limits and bool(outcome.columns) and table[outcome.columns].isna().all(axis=None)
-        )
+        unmeasured = outcome.name in limits and bool(outcome.columns) and not table[outcome.columns].count().any()
+        result = ExpectationResult(name=outcome.name, passed=outcome.passed or unmeasured)
+        results.append(result)
         if result.passed:
             continue
         if not outcome.binding:

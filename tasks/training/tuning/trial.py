@@ -19,6 +19,8 @@ from tasks.training.stages import stage_key, train
 
 GOING_ON = 33
 """A trial is pruned unless its early score is among this percentage of the complete trials' best."""
+NEVER_PRUNED = 3
+"""A study's first trials, since an early score favours a high learning rate."""
 KEPT = "kept"
 """The input that holds the stages of earlier trials."""
 
@@ -50,7 +52,7 @@ def run_trial(
     """
     cache = features if features.parent.is_dir() else None
     earlier = optuna.create_study(
-        direction="maximize", pruner=optuna.pruners.PercentilePruner(GOING_ON, n_startup_trials=2)
+        direction="maximize", pruner=optuna.pruners.PercentilePruner(GOING_ON, n_startup_trials=NEVER_PRUNED)
     )
     earlier.add_trials(complete)
     trial = earlier.ask()

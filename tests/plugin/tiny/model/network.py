@@ -45,7 +45,7 @@ def train(config, inputs, out, run):
     optimizer = torch.optim.Adam(model.parameters(), config.rate)
 
     def step(index):
-        if os.environ.get("TINY_DIES_AT") == f"{config.steps}:{index}":
+        if os.environ.get("TINY_DIES_AT") == f"{math.ceil(run.share * config.steps)}:{index}":
             os.kill(os.getpid(), signal.SIGKILL)
         chosen = training.draw(run, index, len(pack), 16)
         targets = torch.tensor(pack.stack("red", chosen) != config.contrary).float()
