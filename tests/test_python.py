@@ -61,7 +61,7 @@ def test_a_failure_raises_with_its_message_and_status(empty, delivery):
     assert (refused.value.status, refused.value.result.counts.quarantined) == (3, 40)
     with pytest.raises(linewarden.CommandError, match="Did you mean 'tower'"):
         site.retrain("towr")
-    with pytest.raises(linewarden.CommandError, match="Invalid value for .VERSION"):
+    with pytest.raises(linewarden.CommandError, match="Invalid value for 'VERSION"):
         site.gate("tiny", 0)
 
 

@@ -74,8 +74,7 @@ def _start_mlflow(workspace: Workspace, servers: ExitStack) -> Starting:
     # In a variable, since the list of processes would show a password in an argument.
     variables = {"MLFLOW_BACKEND_STORE_URI": store, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     log = workspace.state / "mlflow-ui.log"
-    arguments = ["server", "--workers", "1", "--host", LOOPBACK, "--port", port]
-    server = servers.enter_context(python_child("mlflow", arguments, log, variables))
+    server = servers.enter_context(python_child("tasks.registry.server", [port], log, variables))
     url = f"http://{LOOPBACK}:{port}"
     return Starting(MLFLOW, url, server, log, lambda: _answers(f"{url}/health"))
 

@@ -154,7 +154,7 @@ def test_no_suite_lets_a_split_go_without_a_class(prefect, empty, tmp_path):
 
 
 def test_data_docs_show_each_validation_and_load_nothing(trained, with_a_wide_photo, tmp_path, browser):
-    add(trained, "expect_column_values_to_be_between", column="width", max_value=30)
+    add(trained, "expect_column_values_to_not_match_regex", column="path", regex="<b>")
     trained("ingest", "tiny", with_a_wide_photo)
     site = restored(trained, tmp_path)
     page, requested = browser.new_page(), []
@@ -162,7 +162,7 @@ def test_data_docs_show_each_validation_and_load_nothing(trained, with_a_wide_ph
     page.goto(f"file://{site('data-docs')['index']}")
     page.get_by_role("link", name="ingest more").click()
     assert "Failed" in page.inner_text("main")
-    assert "red/<b>wide.png" in page.inner_text("main")
+    assert (page.inner_text("main").count("red/<b>wide.png"), page.locator("main b").count()) == (2, 0)
     page.get_by_role("link", name="All suites").click()
     page.get_by_role("link", name="tower", exact=True).click()
     assert "0.09" in page.inner_text("main")

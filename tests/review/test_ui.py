@@ -69,7 +69,8 @@ def ui(_ingested, tmp_path_factory):
         write(site.root / "project" / name / "__init__.py", "raise SystemExit('a package of the user was imported')")
     path = f"{site.root / 'project'}:{os.environ['PYTHONPATH']}"
     variables = os.environ | {"PREFECT_API_URL": "", "GIT_AUTHOR_EMAIL": REVIEWER, "PYTHONPATH": path}
-    with subprocess.Popen(["linewarden", "ui", "--json"], cwd=site.root, env=variables, stdout=subprocess.PIPE) as ui:
+    command = ["env", "--default-signal=HUP", "linewarden", "ui", "--json"]
+    with subprocess.Popen(command, cwd=site.root, env=variables, stdout=subprocess.PIPE) as ui:
         try:
             yield Ui(site, ui, json.loads(b"".join(ui.stdout.readline() for _ in range(6))))
         finally:
