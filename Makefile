@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 # Two processes, each on one core.
@@ -8,7 +8,7 @@ PYTEST := PATH="$(BIN):$$PATH" OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

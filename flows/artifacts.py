@@ -71,7 +71,7 @@ class Progress:
         self._show(0, f"Finished: {title}")
 
 
-def show_candidate(workspace: Workspace, model: Model, candidate: "Candidate") -> None:
+def show_candidate(workspace: Workspace, model: Model, candidate: Candidate) -> None:
     """Show a version's gates, with links to its review page and its MLflow run."""
     name = f"{model.name} {candidate.version}"
     links = [f"- [Review {name}]({review_page(workspace, model.name, candidate.version)})"]
@@ -83,7 +83,7 @@ def show_candidate(workspace: Workspace, model: Model, candidate: "Candidate") -
     create_table_artifact(gates, key("gates", model.name), f"Gates of {name}")
 
 
-def show_validation(report: "DeliveryReport") -> None:
+def show_validation(report: DeliveryReport) -> None:
     """Show a delivery's expectations, and its first quarantined files."""
     outcomes = [dict(outcome) for outcome in report.expectations]
     create_table_artifact(outcomes, key("validation", report.family), "The delivery's expectations")

@@ -25,7 +25,7 @@ from prefect_ray.context import remote_options
 from prefect_ray.task_runners import RayTaskRunner
 
 from tasks.core.errors import ServiceError
-from tasks.core.jobs import Files, Job, Result, Runner, read_files, write_files
+from tasks.core.jobs import Files, Job, Runner, read_files, write_files
 from tasks.core.progress import say
 
 MOST_CORES = 4
@@ -38,7 +38,7 @@ def code_of(job: Job[Any]) -> list[str]:
     return [handling_digest(family_named(name)) for name in job.families]
 
 
-def run_on_node(job: Job[Result], inputs: Mapping[str, Files], code: list[str]) -> tuple[Result, Files]:
+def run_on_node[Result](job: Job[Result], inputs: Mapping[str, Files], code: list[str]) -> tuple[Result, Files]:
     """Run a job on a node, in a temporary folder. Return its result and the files that it wrote."""
     if code_of(job) != code:
         raise ServiceError("A Ray node has other versions of Linewarden or its libraries. Install the same on all.")
@@ -119,7 +119,7 @@ class Cluster(Runner):
     def width(self) -> int:  # type: ignore[override]
         return self._share[1]
 
-    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+    def run[Result](self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
         stored: dict[Path, Any] = {}
         begun: deque[tuple[Path, Any]] = deque()
         for job in jobs:

@@ -83,7 +83,7 @@ def _emit(workspace: Workspace, name: str, model_name: str, payload: Mapping[str
     send_waiting(workspace)
 
 
-def gated(workspace: Workspace, candidate: "Candidate") -> None:
+def gated(workspace: Workspace, candidate: Candidate) -> None:
     """Tell of a new gate report that made a challenger, or that failed."""
     if candidate.gated and (candidate.state == "challenger" or not candidate.passed):
         payload = {
@@ -95,7 +95,7 @@ def gated(workspace: Workspace, candidate: "Candidate") -> None:
         _emit(workspace, "model.challenger" if candidate.passed else "model.gates-failed", candidate.family, payload)
 
 
-def decided(workspace: Workspace, entry: "Entry[Decision]") -> None:
+def decided(workspace: Workspace, entry: Entry[Decision]) -> None:
     """Tell of a decision that changed the champion."""
     decision = entry.record
     if decision.action != "reject" and not decision.awaits_more:

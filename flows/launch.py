@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from flows.cron import next_runs
 from flows.links import shared_prefect
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from tasks.promotion.candidates import Retrained
     from tasks.settings.params import Flags
     from tasks.training.tuning.records import Tuned
-
-Result = TypeVar("Result")
 
 
 @contextmanager
@@ -56,7 +54,7 @@ def require_server() -> None:
             raise ServiceError(f"The Prefect server at {os.environ[API_URL]} does not answer: {fault}")
 
 
-def _run_flow(workspace: Workspace, name: str, families: list[str], flags: "Flags") -> Any:
+def _run_flow(workspace: Workspace, name: str, families: list[str], flags: Flags) -> Any:
     """Run the flow that has this name in the module of the same name, and return its result."""
     with workspace.working(), _prefect(workspace):
         with busy("Starting Prefect"):
@@ -72,7 +70,7 @@ def _run_flow(workspace: Workspace, name: str, families: list[str], flags: "Flag
             return result_of(flow(workspace.root, workspace.actor, families, dict(flags), return_state=True))
 
 
-def run_retrain(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "Retrained":
+def run_retrain(workspace: Workspace, names: Sequence[str], flags: Flags) -> Retrained:
     from tasks.training.preparation import models_to_retrain
 
     families = models_to_retrain(workspace, names, flags)
@@ -80,7 +78,7 @@ def run_retrain(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "
     return _run_flow(workspace, "retrain", families, flags)
 
 
-def run_tune(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "Tuned":
+def run_tune(workspace: Workspace, names: Sequence[str], flags: Flags) -> Tuned:
     from tasks.training.preparation import models_to_tune
 
     families = models_to_tune(workspace, names, flags)
@@ -88,7 +86,7 @@ def run_tune(workspace: Workspace, names: Sequence[str], flags: "Flags") -> "Tun
     return _run_flow(workspace, "tune", families, flags)
 
 
-def run_with_jobs(workspace: Workspace, name: str, job: Callable[..., Result]) -> Result:
+def run_with_jobs[Result](workspace: Workspace, name: str, job: Callable[..., Result]) -> Result:
     """Call a job that takes a `runner`. Only a job that goes to Ray is a flow, and pays for Prefect."""
     if not ray_address():
         return job()
@@ -103,7 +101,7 @@ def run_with_jobs(workspace: Workspace, name: str, job: Callable[..., Result]) -
         return flow(name=name, flow_run_name=f"{name} on Ray", persist_result=False)(on_ray)()
 
 
-def change_schedule(workspace: Workspace, schedule: "Scheduling", notify: str | None) -> list[datetime]:
+def change_schedule(workspace: Workspace, schedule: Scheduling, notify: str | None) -> list[datetime]:
     """Check a schedule, record it, and return the next times of its cron. A refused one changes nothing."""
     from tasks.operations.scheduling.outbox import skip_old_reports
     from tasks.operations.scheduling.schedule import notice_target, set_schedule, timezone_named

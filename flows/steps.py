@@ -1,7 +1,7 @@
 """The steps of a retrain as Prefect tasks. DVC is the only cache, so Prefect's is off."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -13,8 +13,6 @@ from tasks.promotion import candidates
 from tasks.training import preparation, registration, scores, stages
 from tasks.training.tuning import study
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 RETRY_SECONDS = [2.0, 10.0]
 
 
@@ -23,7 +21,7 @@ def _is_passing_fault(_task: Any, _run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, ServiceError)
 
 
-def step(function: Callable[Parameters, Result], title: str) -> Callable[Parameters, Result]:
+def step[**Parameters, Result](function: Callable[Parameters, Result], title: str) -> Callable[Parameters, Result]:
     wrap = task(
         task_run_name=title,
         cache_policy=NO_CACHE,

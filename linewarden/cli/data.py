@@ -23,7 +23,7 @@ Page = Annotated[
 ]
 
 
-def _show(report: "DeliveryReport") -> None:
+def _show(report: DeliveryReport) -> None:
     output.show(report.summary)
     failed = [outcome for outcome in report.expectations if not outcome.passed]
     output.show(f"{len(report.expectations) - len(failed)} of {len(report.expectations)} expectations met")
@@ -41,7 +41,7 @@ def _show(report: "DeliveryReport") -> None:
             output.show("\n".join(f" {line}" for line in lines[:LISTED] + more))
 
 
-def _save(report: "DeliveryReport", delivery: Path, page: Path | None) -> str:
+def _save(report: DeliveryReport, delivery: Path, page: Path | None) -> str:
     if page is None:
         return ""
     from linewarden.review.pages import save_delivery_page

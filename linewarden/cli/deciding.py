@@ -37,7 +37,7 @@ Reviewer = Annotated[str, typer.Argument(metavar="EMAIL", help="The reviewer's g
 PublicKey = Annotated[Path, typer.Argument(metavar="KEY.pub")]
 
 
-def _finish(entry: "Entry[Any]", outcome: str, uses: "Sequence[Usage] | None" = None) -> None:
+def _finish(entry: Entry[Any], outcome: str, uses: Sequence[Usage] | None = None) -> None:
     head = entry.head
     value = {"family": entry.family or None, "actor": entry.actor, "signed": bool(entry.signature), "ledger_head": head}
 

@@ -48,7 +48,7 @@ Servers = Annotated[
 Json = Annotated[bool, typer.Option("--json", callback=output.use_json, help="Print one JSON value.")]
 
 
-def here() -> "Workspace":
+def here() -> Workspace:
     from tasks.operations.opening import open_workspace
 
     return open_workspace(Path.cwd())

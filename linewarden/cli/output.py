@@ -38,7 +38,7 @@ def _print_json(value: object) -> None:
     print(json.dumps(to_jsonable_python(value), indent=2), file=_json_stream, flush=True)
 
 
-def text(value: object, style: str = "") -> "Text":
+def text(value: object, style: str = "") -> Text:
     from rich.text import Text
 
     from tasks.core.progress import harmless
@@ -48,7 +48,7 @@ def text(value: object, style: str = "") -> "Text":
     return Text("–" if value is None else f"{value:.4f}" if isinstance(value, float) else harmless(str(value)), style)
 
 
-def show(item: "RenderableType") -> None:
+def show(item: RenderableType) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -70,7 +70,7 @@ def table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]])
         show(drawn)
 
 
-def mark(passed: bool) -> "Text":
+def mark(passed: bool) -> Text:
     return text("pass", "green") if passed else text("FAIL", "bold red")
 
 

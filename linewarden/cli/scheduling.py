@@ -18,7 +18,7 @@ schedule = typer.Typer(no_args_is_help=True, help="Retrain on a timetable, or wh
 app.add_typer(schedule, name="schedule", rich_help_panel=PANEL)
 
 
-def _unsent(workspace: "Workspace") -> tuple[int | None, str | None, list[str]]:
+def _unsent(workspace: Workspace) -> tuple[int | None, str | None, list[str]]:
     """How many notices wait, why, and both in words. The number is None if the outbox cannot be read."""
     from tasks.operations.scheduling.outbox import unsent_notices
 
@@ -34,7 +34,7 @@ def _unsent(workspace: "Workspace") -> tuple[int | None, str | None, list[str]]:
     return len(outbox.waiting), outbox.fault, [f"{count} since {since}. {why} `linewarden schedule test` tries now."]
 
 
-def _report(workspace: "Workspace", times: list[datetime] | None = None) -> None:
+def _report(workspace: Workspace, times: list[datetime] | None = None) -> None:
     """`times` are the cron's next ones, where the caller has them already."""
     from flows.cron import next_runs
     from tasks.operations.scheduling.schedule import current_schedule, notice_target

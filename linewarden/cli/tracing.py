@@ -17,7 +17,7 @@ app = typer.Typer()
 app.add_typer(auditing.app, name="audit", rich_help_panel=PANEL)
 
 
-def show_uses(uses: "Sequence[Use]") -> None:
+def show_uses(uses: Sequence[Use]) -> None:
     rows = ((use.family, use.version, use.state, use.split, use.photos) for use in uses)
     output.table("Used by", ["Family", "Version", "State", "Split", "Photos"], rows)
 

@@ -26,17 +26,17 @@ Assignments = Annotated[
 ]
 
 
-def show_gates(title: str, gates: "Sequence[Gate]") -> None:
+def show_gates(title: str, gates: Sequence[Gate]) -> None:
     output.table(title, ["", "Gate", "Why"], ((output.mark(gate.passed), gate.name, gate.reason) for gate in gates))
 
 
-def _show(model: "Candidate") -> None:
+def _show(model: Candidate) -> None:
     show_gates(f"{model.family} {model.version} ({model.recipe}): {model.state}", model.gates)
     if model.lacks:
         output.show(output.text(model.lacks, "yellow"))
 
 
-def report_retrain(result: "Retrained", preface: str = "", command: str = "linewarden") -> None:
+def report_retrain(result: Retrained, preface: str = "", command: str = "linewarden") -> None:
     def show() -> None:
         for model in result.models:
             _show(model)

@@ -113,7 +113,7 @@ def show_slices(slices: Sequence[Slice], primary: str) -> None:
     output.table("Slices", ["Slice", "Samples", "Groups", primary, "Champion", ""], rows)
 
 
-def show_difference(changes: "Difference") -> None:
+def show_difference(changes: Difference) -> None:
     for what in ("added", "removed", "relabelled"):
         names = getattr(changes, what)
         title = f"Photos {what}: {len(names)}" + (
@@ -125,7 +125,7 @@ def show_difference(changes: "Difference") -> None:
         output.table(f"Changes in {what}", ["", "Before", "After"], rows)
 
 
-def show_review(found: "Review") -> None:
+def show_review(found: Review) -> None:
     model = found.model
     old = found.champion_metrics or {}
     output.show(output.text(f"{model.family} {model.version} ({model.recipe}): {found.verdict}", "bold"))

@@ -28,7 +28,7 @@ class Starting:
 
     name: str
     url: str
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     log: Path
     is_ready: Callable[[], bool]
 

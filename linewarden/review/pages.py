@@ -81,10 +81,10 @@ def tuning_plots(workspace: Workspace, model: Lineage) -> dict[str, str]:
     return {name: embedded(workspace.store.get(stored), "png") for name, stored in plots.items()}
 
 
-def save_candidate_page(workspace: Workspace, found: "Review", out: Path) -> None:
+def save_candidate_page(workspace: Workspace, found: Review, out: Path) -> None:
     from tasks.lineage.review import picture
 
-    def source(example: "Example", side: "Side") -> str:
+    def source(example: Example, side: Side) -> str:
         model = model_named(found.model.family)
         return embedded(picture(workspace, model, found.model.version, example.photo, example.part, side))
 
@@ -97,7 +97,7 @@ def save_delivery_page(report: DeliveryReport, path: Path, out: Path) -> None:
     def source(file: FileReport) -> str:
         try:
             photo = decode(delivery.content(file.path), at_least=640)
-        except (PhotoError, ReadError):
+        except PhotoError, ReadError:
             return ""
         boxes = [Box(box.label, *box.box) for box in file.boxes]
         return embedded(jpeg(preview(photo.image, (TRUE, boxes), width=photo.width)))

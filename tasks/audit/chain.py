@@ -65,7 +65,7 @@ def _fold(entries: Entries, faults: list[str], notes: list[str]) -> History:
                     notes.append(f"{entry.family} {record.version} is self-approved.")
             history.add(entry)
             sound.append(entry)
-        except (ValidationError, LookupError, AssertionError, LinewardenError):
+        except ValidationError, LookupError, AssertionError, LinewardenError:
             faults.append(f"Ledger entry {entry.number} makes no sense after those before it.")
     return history
 

@@ -30,7 +30,7 @@ def _allows_self_approval(policy: str) -> bool:
         content = parse_yaml(policy)
         value = content.get("self_approval", False) if isinstance(content, dict) else False
         return Approval(self_approval=value).self_approval
-    except (DocumentError, ValidationError):
+    except DocumentError, ValidationError:
         return False
 
 

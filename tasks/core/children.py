@@ -18,7 +18,7 @@ GRACE_SECONDS = 10
 @contextmanager
 def python_child(
     module: str, arguments: Sequence[str], log: Path, variables: Mapping[str, str] | None = None
-) -> Iterator["subprocess.Popen[bytes]"]:
+) -> Iterator[subprocess.Popen[bytes]]:
     """Run `python -m module` during the block, in the folder of its log. The yielded watcher exits when it does."""
     python = [sys.executable, "-P", "-m"]
     with log.open("wb") as file:

@@ -7,18 +7,16 @@ sees no workspace, so the files travel as bytes.
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from models.folders import CURVES
 from tasks.core.store import write_whole
 
-Result = TypeVar("Result")
 Files = dict[str, bytes]
 """By path in a folder. A single file has the path `.`."""
 
 
 @dataclass(frozen=True)
-class Job(Generic[Result]):
+class Job[Result]:
     """One piece of work. Its function gets the inputs by name and the folder `out`, wherever it runs."""
 
     work: Callable[[Mapping[str, Path], Path], Result]
@@ -35,7 +33,7 @@ class Runner:
     width = 1
     """How many run at once."""
 
-    def run(self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+    def run[Result](self, jobs: Iterable[Job[Result]]) -> Iterator[Result]:
         """Yield each job's result exactly once, in order."""
         return (job.work(job.inputs, job.out) for job in jobs)
 

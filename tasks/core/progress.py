@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 LOG_SECONDS = 30
 WORKERS = min(os.cpu_count() or 1, 8)
 
@@ -74,7 +71,7 @@ def busy(label: str) -> Iterator[None]:
         yield
 
 
-def ahead(
+def ahead[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], lead: int = WORKERS, threads: int = WORKERS
 ) -> Iterator[Result]:
     """Yield `work` of each item, in order, from threads that run at most `lead` items ahead.
@@ -91,7 +88,7 @@ def ahead(
             yield begun.popleft().result()
 
 
-def each(
+def each[Item, Result](
     label: str, work: Callable[[Item], Result], items: Sequence[Item], lead: int = WORKERS, threads: int = WORKERS
 ) -> Iterator[Result]:
     """Yield as `ahead` does, under a progress bar."""

@@ -74,7 +74,7 @@ class Backend(Protocol):
     def remote(self, root: Path) -> RemoteStore:
         """Return the shared storage, with its files named by where they would lie under `root`."""
 
-    def database(self, name: str, *, create: bool) -> "sa.URL | None":
+    def database(self, name: str, *, create: bool) -> sa.URL | None:
         """Return the address of a database. A file that is not there is made if `create`, and else gives None."""
 
     def shared_lock(self, name: str, waiting: Callable[[], None]) -> AbstractContextManager[Callable[[], None]]:
@@ -127,7 +127,7 @@ class Workspace:
         """Return the folder of a model's photos and manifest."""
         return self.root / "data" / model_name
 
-    def database(self, name: str) -> "sa.URL":
+    def database(self, name: str) -> sa.URL:
         """Return the address of a database to write to."""
         url = self.backend.database(name, create=True)
         assert url

@@ -75,6 +75,6 @@ class DeliveryReport(BaseModel):
     def quarantined(self) -> list[FileReport]:
         return [file for file in self.files if file.status == "quarantined"]
 
-    def in_brief(self) -> "DeliveryReport":
+    def in_brief(self) -> DeliveryReport:
         """Without the files that were simply accepted: the manifest has those."""
         return self.model_copy(update={"files": [file for file in self.files if file.status != "accepted"]})

@@ -19,7 +19,7 @@ LINE = 15
 
 
 @contextmanager
-def plot(path: Path, title: str, x_label: str = "", y_label: str = "") -> Iterator["Axes"]:
+def plot(path: Path, title: str, x_label: str = "", y_label: str = "") -> Iterator[Axes]:
     """Yield Matplotlib axes, and save them to `path` when the block ends."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure

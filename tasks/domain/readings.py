@@ -18,13 +18,13 @@ class Reading:
     measures: Mapping[str, float] = field(default_factory=dict)
     """The family's own, for its limits."""
 
-    def failing(self, expectation: str, reason: str) -> "Reading":
+    def failing(self, expectation: str, reason: str) -> Reading:
         return replace(self, faults={expectation: reason, **self.faults})
 
-    def measuring(self, **measures: float) -> "Reading":
+    def measuring(self, **measures: float) -> Reading:
         return replace(self, measures={**self.measures, **measures})
 
-    def having(self, *repairs: str, **fields: Any) -> "Reading":
+    def having(self, *repairs: str, **fields: Any) -> Reading:
         return replace(self, sample=replace(self.sample, **fields), repairs=self.repairs + repairs)
 
 

@@ -26,7 +26,7 @@ def family_names() -> list[str]:
 
 
 @cache
-def family_named(name: str) -> "Family":
+def family_named(name: str) -> Family:
     """Return the family of this name, or raise UsageError with the nearest right one."""
     if name not in _known():
         raise UsageError(unknown("family", name, _known()))

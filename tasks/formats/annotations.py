@@ -49,7 +49,7 @@ def flag(value: object, what: str) -> bool:
 def number(value: object, what: str) -> float:
     try:
         parsed = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         parsed = math.nan
     if not math.isfinite(parsed) or isinstance(value, bool):
         raise DocumentError(f"{what} is missing" if value is None else f"{what} is {value!r:.40}, which is no number")

@@ -35,7 +35,7 @@ def _refusing() -> Iterator[None]:
         raise Refused(str(error)) from error
 
 
-def load_predictor(family: Family, folder: Path) -> "Predictor[Any]":
+def load_predictor(family: Family, folder: Path) -> Predictor[Any]:
     """Return the PyTorch model in a folder. One that no longer repeats its stored probe raises Refused."""
     with _refusing():
         return resolve_name(family.predictor).load(folder)

@@ -63,7 +63,7 @@ def _agree(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> bool:
     )
 
 
-def make_graph(family: Family, predictor: "Predictor[Any]", picture: np.ndarray) -> bytes | None:
+def make_graph(family: Family, predictor: Predictor[Any], picture: np.ndarray) -> bytes | None:
     """Trace a predictor on a picture, and return its ONNX graph.
 
     It returns None unless the graph gives PyTorch's outputs on other sizes, counts and contents too.
@@ -90,5 +90,5 @@ def make_graph(family: Family, predictor: "Predictor[Any]", picture: np.ndarray)
     graph = Graph(content, family, {})
     try:
         return content if all(_agree(graph.run(*call), predictor.run(*call)) for call in calls) else None
-    except (Fail, InvalidArgument, RuntimeException):
+    except Fail, InvalidArgument, RuntimeException:
         return None

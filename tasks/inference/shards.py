@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tasks.core.jobs import Job, Runner
 from tasks.core.progress import WORKERS, bar
@@ -12,7 +11,6 @@ from tasks.inference.unread import ReadLabels
 from tasks.intake.delivery import Delivery, ReadError
 from tasks.intake.labels.boxes import PhotoLabels
 
-Result = TypeVar("Result")
 MOST_PHOTOS = 256
 MOST_BYTES = 2**25
 MINIBATCH_PHOTOS = 32
@@ -54,7 +52,7 @@ def minibatches(shard: list[PhotoFile]) -> Iterator[list[PhotoFile]]:
     return batched(shard, _size, MINIBATCH_PHOTOS, MINIBATCH_BYTES)
 
 
-def through_shards(
+def through_shards[Result](
     label: str,
     runner: Runner,
     job: Callable[[list[PhotoFile]], Job[list[Result]]],

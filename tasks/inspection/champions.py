@@ -48,7 +48,7 @@ def _has_finding(observed: Observation) -> bool:
 
 def _assessment(champion: Champion, observed: Observation) -> Assessment:
     threshold = champion.registration.spec.get("threshold", 0)
-    gaps = map(sub, observed.scores, observed.thresholds or repeat(threshold))
+    gaps = map(sub, observed.scores, observed.thresholds or repeat(threshold), strict=False)
     return Assessment(
         outcome="not assessed" if observed.not_assessed else "finding" if _has_finding(observed) else "clear",
         why=observed.not_assessed or observed.finding,

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -18,8 +18,6 @@ from tasks.core.progress import warn
 from tasks.core.store import canonical, value_digest, write_whole
 from tasks.core.workspace import HEAD, STATE, Workspace
 from tasks.ledger.records import FORMAT, KINDS, Creation, Record
-
-RecordType = TypeVar("RecordType", bound=Record, covariant=True)
 
 _TABLE = sa.Table(
     "entries",
@@ -33,7 +31,7 @@ _TABLE = sa.Table(
 
 
 @dataclass(frozen=True)
-class Entry(Generic[RecordType]):
+class Entry[RecordType: Record]:
     """A row of the ledger. Its `family` is a model's name, or empty, and its `body` is a record as JSON."""
 
     number: int
@@ -58,7 +56,7 @@ class Entry(Generic[RecordType]):
         """`NUMBER HASH`, by which git, backups and auditors name the chain up to this entry."""
         return f"{self.number} {self.hash}"
 
-    def signed_message(self, first: "Entry[Record]") -> bytes:
+    def signed_message(self, first: Entry[Record]) -> bytes:
         """The workspace, the whole entry, and through `previous` all that came before it."""
         return canonical(asdict(self) | {"hash": None, "signature": None, "workspace": first.hash})
 
@@ -152,7 +150,7 @@ class Ledger:
         _verified[self._workspace] = entries
         return entries
 
-    def append(
+    def append[RecordType: Record](
         self,
         model_name: str,
         decide: Callable[[Entries], RecordType],
@@ -197,7 +195,7 @@ class Ledger:
             len(entries) + 1, time, self._workspace.actor, record.kind, model_name, record.model_dump_json(), previous
         )
 
-    def _insert(self, entry: Entry[RecordType]) -> Entry[RecordType] | None:
+    def _insert[RecordType: Record](self, entry: Entry[RecordType]) -> Entry[RecordType] | None:
         entry = replace(entry, hash=entry.computed_hash())
         self._workspace.require_locks()
         try:

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 from tasks.core.errors import UsageError
 from tasks.core.workspace import Workspace
-from tasks.ledger.chain import Entries, Entry, Ledger, RecordType
-from tasks.ledger.records import DataChange, Decision, GateReport, Registration, ReviewerChange
+from tasks.ledger.chain import Entries, Entry, Ledger
+from tasks.ledger.records import DataChange, Decision, GateReport, Record, Registration, ReviewerChange
 
 
 @dataclass
@@ -171,7 +171,7 @@ class History:
             self.add(entry)
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "History":
+    def of(cls, workspace: Workspace) -> History:
         """Return the fold over the ledger as it is now. It is made again only if an entry was added."""
         entries = Ledger(workspace).entries()
         if workspace not in _folds or _folds[workspace].entries is not entries:
@@ -187,7 +187,7 @@ class History:
         changes = self.recorded(DataChange)
         return changes[-1].record.data_version if changes else ""
 
-    def recorded(self, kind: type[RecordType]) -> list[Entry[RecordType]]:
+    def recorded[RecordType: Record](self, kind: type[RecordType]) -> list[Entry[RecordType]]:
         """Return all entries of one kind, oldest first."""
         return [cast(Entry[RecordType], entry) for entry in self.entries if entry.kind == kind.kind]
 

@@ -183,5 +183,5 @@ def picture(workspace: Workspace, model: Model, number: int, photo: str, part: i
                 drawn = Path(scratch, drawn.name)
                 drawn.write_bytes(shared)
             return jpeg(model.family.picture(sample, folder, row.values, drawn))
-    except (DataError, Refused, FileNotFoundError):
+    except DataError, Refused, FileNotFoundError:
         return None

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from http import HTTPStatus
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 from mlflow import MlflowClient
@@ -23,7 +23,6 @@ from tasks.core.progress import warn
 from tasks.core.store import write_whole
 from tasks.core.workspace import Workspace
 
-Found = TypeVar("Found")
 GRANT = "/api/3.0/mlflow/users/permissions/grant"
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
@@ -123,7 +122,7 @@ def experiment_id(client: MlflowClient, workspace: Workspace, model_name: str) -
     return experiment.experiment_id
 
 
-def all_pages(search: Callable[..., PagedList[Found]], *arguments: Any, **options: Any) -> list[Found]:
+def all_pages[Found](search: Callable[..., PagedList[Found]], *arguments: Any, **options: Any) -> list[Found]:
     """All that one of the client's searches finds. By itself each gives only its first page."""
     page = search(*arguments, **options)
     found = list(page)

@@ -112,7 +112,7 @@ class LiveRun:
         self.end("FAILED" if isinstance(error, Exception) else "KILLED", lambda log: log.describe(cause))
 
     @contextmanager
-    def ending_on_error(self) -> Iterator["LiveRun"]:
+    def ending_on_error(self) -> Iterator[LiveRun]:
         """End the run with whatever the block raises."""
         try:
             yield self

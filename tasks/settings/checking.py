@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from tasks.core.documents import DocumentError, read_yaml
 from tasks.core.errors import UsageError, unknown
 
-Checked = TypeVar("Checked")
 FORMAT = 1
 AUTO = "auto"
 
@@ -41,7 +40,7 @@ def section(value: object, where: str, known: Iterable[str] | None = None) -> Ma
     return value
 
 
-def typed(kind: type[Checked], values: Mapping[str, Any], where: str) -> Checked:
+def typed[Checked](kind: type[Checked], values: Mapping[str, Any], where: str) -> Checked:
     try:
         checked = TypeAdapter(kind).validate_python(values)
     except ValidationError as error:

@@ -15,7 +15,7 @@ class Model:
     """What is retrained, gated and promoted. Stored records and JSON output call its name `family`."""
 
     name: str
-    family: "Family"
+    family: Family
 
 
 def _families_by_model() -> dict[str, str]:

@@ -116,5 +116,5 @@ def rules_of(content: Any) -> object:
     try:
         rules = [(one["type"], one["kwargs"], one.get("severity", "critical")) for one in content["expectations"]]
         return rules, content.get("suite_parameters") or {}
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         return content

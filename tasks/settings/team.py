@@ -1,7 +1,7 @@
 """`team.yaml`, which is committed and so holds no password."""
 
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
@@ -38,10 +38,7 @@ class Servers(Team):
     storage_endpoint: Annotated[str, _address("https://s3.example.org", "http", "https")] | None = None
 
 
-Kind = TypeVar("Kind", bound=Team)
-
-
-def load_team(path: Path, kind: type[Kind]) -> Kind:
+def load_team[Kind: Team](path: Path, kind: type[Kind]) -> Kind:
     """Return the servers that a file names. A wrong key, or an address with a password in it, raises UsageError."""
     content = section(load(path), path.name, kind.model_fields)
     secret = [key for key, value in content.items() if masked(str(value)) != str(value)]

@@ -59,7 +59,7 @@ class RecipeRun:
         self._started().write(lambda log: self._log_inputs(log, [stage]))
         return partial(self._started().point, stage)
 
-    def _started(self) -> "LiveRun":
+    def _started(self) -> LiveRun:
         from tasks.registry.live import LiveRun
 
         if not self._live:
@@ -69,25 +69,25 @@ class RecipeRun:
             self._live = LiveRun(self._workspace, self._model, name, self._tags, parameters)
         return self._live
 
-    def _log_inputs(self, log: "RunLog", stages: Sequence[str]) -> None:
+    def _log_inputs(self, log: RunLog, stages: Sequence[str]) -> None:
         plans = planned(self._workspace, self._model)
         log.parameters({f"{stage}.{key}": value for stage in stages for key, value in plans[stage]["settings"].items()})
         log.data(self._data(), "training")
 
-    def _data(self) -> "Dataset":
+    def _data(self) -> Dataset:
         from tasks.registry.runs import dataset
 
         history = History.of(self._workspace)
         return dataset(self._model.name, history.data_version, history[self._model.name].data[-1].record.counts)
 
-    def _finish(self, live: "LiveRun") -> None:
+    def _finish(self, live: LiveRun) -> None:
         from tasks.registry.runs import PICTURES
 
         folders = stage_folders(self._workspace, self._model, self._recipe)
         for stage, folder in folders.items():
             live.curves(stage, curves_of(folder))
 
-        def write(log: "RunLog") -> None:
+        def write(log: RunLog) -> None:
             self._log_inputs(log, [PREPARE, *folders])
             log.metrics("val", self.trained.metrics)
             with tempfile.TemporaryDirectory() as scratch:
@@ -100,7 +100,7 @@ class RecipeRun:
 
         live.end(last_words=write)
 
-    def _whole(self) -> "RunLog":
+    def _whole(self) -> RunLog:
         """A recipe that came from the cache, or that MLflow could not follow, gets its run from its files now."""
         if not self._live or not self._live.log:
             self._live = None
@@ -132,7 +132,7 @@ class RecipeRun:
             log.rename(f"{name}, not chosen" if kinds is None else name)
         return log.id
 
-    def _log_model(self, log: "RunLog", number: int, kinds: Sequence[str]) -> None:
+    def _log_model(self, log: RunLog, number: int, kinds: Sequence[str]) -> None:
         from tasks.registry.logged_models import log_model
         from tasks.registry.pyfunc import save_pyfunc
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
 
 from models.folders import file_digest
 from models.packs import write_pack
@@ -28,11 +27,9 @@ from tasks.settings.plan import (
     refresh_for_dvc,
     write_plan,
 )
+from tasks.training.recipe_runs import RecipeRun
 from tasks.training.scores import run_score_stage
 from tasks.versioning import repository
-
-if TYPE_CHECKING:
-    from tasks.training.recipe_runs import RecipeRun
 
 
 @dataclass(frozen=True)
@@ -165,7 +162,7 @@ def update_plan(workspace: Workspace) -> None:
     repository.reproduce(workspace, "plan", lambda: write_plan(workspace), force=True)
 
 
-def update_stage(workspace: Workspace, model: Model, stage: str, recipe_run: "RecipeRun") -> StageRun:
+def update_stage(workspace: Workspace, model: Model, stage: str, recipe_run: RecipeRun) -> StageRun:
     """Run a stage unless DVC has its outputs for these inputs, and have DVC record it. MLflow follows it live."""
 
     def run() -> None:

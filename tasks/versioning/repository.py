@@ -91,7 +91,7 @@ def points_at(workspace: Workspace, version: str) -> bool:
     """Return whether `data.dvc` names this version. One that is missing or in conflict does not."""
     try:
         return data_version(workspace) == version
-    except (DocumentError, LookupError, TypeError):
+    except DocumentError, LookupError, TypeError:
         return False
 
 
@@ -149,7 +149,7 @@ def mend_record(workspace: Workspace) -> None:
     """Delete a `dvc.lock` that a kill left half written. The run cache restores all that it said."""
     try:
         recorded(workspace)
-    except (DocumentError, LookupError, TypeError, AttributeError):
+    except DocumentError, LookupError, TypeError, AttributeError:
         (workspace.root / LOCK).unlink()
 
 

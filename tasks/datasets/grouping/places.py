@@ -160,8 +160,8 @@ def _stretches(points: np.ndarray, edges: Sequence[Edge], scenes: Sequence[list[
         roots = sets[a], sets[b]
         if roots[0] == roots[1]:
             return True
-        lowest = list(map(min, low[roots[0]], low[roots[1]]))
-        highest = list(map(max, high[roots[0]], high[roots[1]]))
+        lowest = list(map(min, low[roots[0]], low[roots[1]], strict=True))
+        highest = list(map(max, high[roots[0]], high[roots[1]], strict=True))
         if limit < math.inf and wide.issuperset(roots):
             return False
         widest = max(math.dist(low[root], high[root]) for root in roots)

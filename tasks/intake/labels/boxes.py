@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar
 
 from tasks.core.documents import DocumentError, read_json
 from tasks.domain.photos import Photo
@@ -22,7 +21,6 @@ from tasks.intake.labels.finder import Finder
 LabelFile = Annotations | DocumentError
 PhotoLabels = list[tuple[str, LabelFile]]
 """What each label file says of one photo."""
-Setting = TypeVar("Setting")
 ONLY_IGNORED = "all its boxes are marked as crowd or difficult, and those are not made into crops"
 
 
@@ -84,7 +82,7 @@ def _placed_labels(
     return tuple(sorted(first)), tuple(sorted(ignored)), tuple(dict.fromkeys(repairs))
 
 
-def _nearest(settings: Mapping[str, Setting | DocumentError], label_file: str, what: str) -> Setting | None:
+def _nearest[Setting](settings: Mapping[str, Setting | DocumentError], label_file: str, what: str) -> Setting | None:
     """What the files in the nearest folder, at or above the label's, say. They must agree."""
     above = [file for file in settings if label_file.startswith(file[: file.rfind("/") + 1])] or list(settings)
     depth = max((file.count("/") for file in above), default=0)

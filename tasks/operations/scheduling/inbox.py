@@ -37,7 +37,7 @@ class Memory(BaseModel):
     """For each family, the ledger entry of the data that the watch last retrained on, whatever came of it."""
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "Memory":
+    def of(cls, workspace: Workspace) -> Memory:
         file = workspace.state / "inbox.json"
         return cls.model_validate_json(file.read_bytes()) if file.exists() else cls()
 

@@ -46,7 +46,7 @@ def gate_notice(history: History, entry: Entry[GateReport]) -> Notice | None:
     return Notice(f"{name} failed its gates", " ".join(gate.reason for gate in report.gates if not gate.passed))
 
 
-def retrain_notices(result: "Retrained") -> Iterator[Notice]:
+def retrain_notices(result: Retrained) -> Iterator[Notice]:
     """Yield a notice for each family whose retrain stopped. Those of gate reports come from the ledger."""
     for failure in result.failures:
         yield Notice(f"The retrain of {failure.family} stopped", failure.error)

@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -30,7 +29,6 @@ MOST_CHARACTERS = 4000
 """A notice that a service refused for its length would hold up all that follow it."""
 LATE = timedelta(minutes=10)
 
-Stored = TypeVar("Stored", bound=BaseModel)
 _TABLE = sa.Table(
     "notice_outbox",
     sa.MetaData(),
@@ -49,7 +47,7 @@ class Unsent(BaseModel):
     body: str
 
     @classmethod
-    def of(cls, notice: Notice, time: datetime) -> "Unsent":
+    def of(cls, notice: Notice, time: datetime) -> Unsent:
         body = harmless(masked(notice.body))
         body = body if len(body) <= MOST_CHARACTERS else f"{body[:MOST_CHARACTERS]}…"
         return cls(id=uuid.uuid4().hex, time=time, subject=harmless(notice.subject), body=body)
@@ -177,7 +175,7 @@ def _posted(workspace: Workspace) -> list[Unsent]:
     return found
 
 
-def _parse(kind: type[Stored], content: str | bytes, place: object) -> Stored:
+def _parse[Stored: BaseModel](kind: type[Stored], content: str | bytes, place: object) -> Stored:
     try:
         fields = json.loads(content)
         if fields["format"] > FORMAT:

@@ -56,7 +56,7 @@ def failure_code(log: str) -> str:
     return f"it answered with code {code[1]}" if code else "it could not be reached, or did not accept the notice"
 
 
-def chat_service(address: str) -> "NotifyBase | None":
+def chat_service(address: str) -> NotifyBase | None:
     """Return Apprise's sender for one of its own URLs, or for an address that was pasted from a chat service.
 
     Any other HTTP address is a generic webhook, and gives None. Raises `UsageError` for an address that cannot be used.
@@ -99,7 +99,7 @@ def send_to_address(address: str, subject: str, body: str) -> None:
         _send_to_chat(service, subject, body)
 
 
-def _send_to_chat(service: "NotifyBase", subject: str, body: str) -> None:
+def _send_to_chat(service: NotifyBase, subject: str, body: str) -> None:
     from apprise import LogCapture
 
     # Our name is in each message, so that it can be the keyword that DingTalk's and Feishu's bots ask for.
@@ -124,7 +124,7 @@ def _post_json(address: str, subject: str, body: str) -> None:
         raise ServiceError(f"The webhook answered with HTTP {response.status_code}, but refused with {refusal}.")
 
 
-def _refusal_in(response: "httpx.Response") -> str:
+def _refusal_in(response: httpx.Response) -> str:
     """Self-hosted WeCom, DingTalk and Feishu refuse in the answer's body. Other servers put HTTP's status in `code`."""
     try:
         answer = response.json()

@@ -25,7 +25,7 @@ class Lattice:
     steel: int
 
     @classmethod
-    def drawn(cls, random: np.random.Generator) -> "Lattice":
+    def drawn(cls, random: np.random.Generator) -> Lattice:
         steel = random.integers(205, 245)
         return cls(random.uniform(0.1, 0.16), int(random.integers(2, 4)), random.uniform(0.15, 0.24), int(steel))
 

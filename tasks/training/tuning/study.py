@@ -153,7 +153,7 @@ class Tuner:
         with ExitStack() as running:
             for trial, number in zip(trials, numbers, strict=True):
                 running.enter_context(self.tracking.trial(study, trial, number))
-            outcomes = self.runner.run(map(partial(self._job, study), trials, labels))
+            outcomes = self.runner.run(map(partial(self._job, study), trials, labels, strict=True))
             for trial, outcome, label in zip(trials, outcomes, labels, strict=True):
                 self._tell(study, trial, outcome, label)
 

@@ -62,7 +62,7 @@ class MlflowTracking(Tracking):
         self._name = f"{model.name} {recipe}"
         self._live: dict[int, LiveRun] = {}
 
-    def _study_run(self, client: "MlflowClient", study: optuna.Study) -> "RunLog":
+    def _study_run(self, client: MlflowClient, study: optuna.Study) -> RunLog:
         from tasks.registry.copying import required_run
         from tasks.registry.runs import RunLog, start_run
 
@@ -122,7 +122,7 @@ class MlflowTracking(Tracking):
         if live.log:
             trial.set_user_attr(RUN, live.log.id)
 
-    def _trial_run(self, client: "MlflowClient", study: optuna.Study, trial: FrozenTrial) -> "RunLog":
+    def _trial_run(self, client: MlflowClient, study: optuna.Study, trial: FrozenTrial) -> RunLog:
         from tasks.registry.copying import required_run
         from tasks.registry.runs import RunLog, start_run
 
@@ -140,7 +140,7 @@ class MlflowTracking(Tracking):
         study.set_user_attr(key, log.id)
         return log
 
-    def _write_conclusion(self, client: "MlflowClient", study: optuna.Study, winner: int) -> None:
+    def _write_conclusion(self, client: MlflowClient, study: optuna.Study, winner: int) -> None:
         is_new = RUN not in study.user_attrs
         parent = self._study_run(client, study)
         for number, trial in enumerate(study.get_trials(states=FINISHED), 1):
