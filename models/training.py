@@ -38,7 +38,7 @@ def draw(run: Run, step: int, population: int, batch: int) -> np.ndarray:
     """Return the indices of this step's minibatch, from an endless series of shuffled passes over the population."""
     passes, places = np.divmod(np.arange(step * batch, (step + 1) * batch), population)
     orders = {p: np.random.default_rng([run.seed, p]).permutation(population) for p in set(passes.tolist())}
-    return np.array([orders[p][place] for p, place in zip(passes, places, strict=True)])
+    return np.array([orders[p][place] for p, place in zip(passes.tolist(), places.tolist(), strict=True)])
 
 
 def constant(fraction: float) -> float:

@@ -31,7 +31,7 @@ def train_classifier(
     val = Pack(inputs["val"])
     anomalous = val.stack("anomalous")
     classes = np.flatnonzero(anomalous), np.flatnonzero(~anomalous)
-    on_curve = [members[index] for members in classes for index in spread(len(members), CURVE_CROPS)]
+    on_curve = [int(members[index]) for members in classes for index in spread(len(members), CURVE_CROPS)]
 
     def step(index: int) -> Losses:
         batch, labels = crops.labelled(run, index, config)

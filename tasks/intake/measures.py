@@ -45,6 +45,6 @@ def measure(image: Image.Image) -> Measures:
     return Measures(
         round(float(mean), 2),
         round(float(deviation), 2),
-        round(float(steepest / max(np.ptp(values), 1)), 4),
+        round(float(steepest / max(int(np.ptp(values)), 1)), 4),
         np.packbits(spectrum[_DOWN, _ACROSS] > 0).tobytes(),
     )

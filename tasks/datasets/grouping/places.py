@@ -115,9 +115,9 @@ def _orbited_assets(samples: Sequence[Sample], positions: np.ndarray, points: np
     rest = np.flatnonzero(assets < 0)
     distances, nearest = centres.query(points[rest], 4, distance_upper_bound=RADIUS_METRES[1] + INSIDE_METRES)
     outside = distances - np.array([*(orbit.radius for orbit in orbits), 0])[nearest]
-    for row in np.flatnonzero(outside.min(1) <= INSIDE_METRES):
+    for row in np.flatnonzero(outside.min(1) <= INSIDE_METRES).tolist():
         for rank in np.argsort(outside[row])[: (outside[row] <= INSIDE_METRES).sum()]:
-            if samples[rest[row]].batch == samples[orbits[nearest[row, rank]].photos[0]].batch:
+            if samples[int(rest[row])].batch == samples[orbits[nearest[row, rank]].photos[0]].batch:
                 assets[rest[row]] = numbers[nearest[row, rank]]
                 break
     return assets
