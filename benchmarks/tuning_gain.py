@@ -1,25 +1,23 @@
 """What tuning gains: the published values against a study's best, and a warm study against a cold one.
 
-All scores are on validation data. The jobs run in parallel, keep their results under --work, and are not repeated.
+All scores are on validation data. Each study and run keeps its result under --work, and is not repeated.
 """
 
 import json
-import os
 import shutil
 import statistics
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 
 from harness import ingested, linewarden, options, save
 
 from tasks.core.jobs import LOCAL
+from tasks.core.store import write_whole
 from tasks.datasets.readiness import version_data
 from tasks.datasets.versions import current_samples
 from tasks.evaluation.scoring import metrics_of, score_split
 from tasks.formats.manifest import in_split
 from tasks.inference.loading import Runnable
 from tasks.operations.opening import workspace_at
-from tasks.settings.code import machine
 from tasks.settings.models import model_named
 from tasks.settings.plan import params_of, planned, recipe_stages, refresh_generated, tuned_stages, write_plan
 from tasks.training.scores import stage_folders
@@ -29,145 +27,138 @@ from tasks.training.tuning.storage import studies
 from tasks.training.tuning.study import Tuner
 from tasks.training.tuning.tracking import Tracking
 
+RAINDROP = {"crop": 64, "width": 16}
 CASES = {
-    "detector paper": ("insulator-faults", "insulator", {"insulator.paper.steps": 1200}),
-    "raindrop paper": (
-        "raindrop",
-        "raindrop",
-        {"raindrop.paper.steps": 1500, "raindrop.paper.perceptual": "resnet18.tv_in1k"},
+    "tower-paper": (
+        "tower-tilt",
+        {
+            "gan": {"steps": 200},
+            "encoder": {"steps": 400},
+            "transfer": {"gan_steps": 40, "encoder_steps": 80, "steps": 100},
+            "finetune": {"steps": 2000},
+        },
     ),
-    "tower paper": ("tower-tilt", "tower", {"tower.finetune.steps": 2000}),
-    "raindrop modern": ("raindrop", "raindrop", {"raindrop.modern.steps": 2500}),
-    "tower modern": ("tower-tilt", "tower", {}),
+    "raindrop-paper": ("raindrop", {"paper": RAINDROP | {"steps": 1000, "perceptual": "resnet18.tv_in1k"}}),
+    "insulator-paper": (
+        "cplid",
+        {"prepare": {"side": 256}, "paper": {"steps": 800, "blocks": 2, "width": 32, "proposals": 32}},
+    ),
+    "raindrop-modern": ("raindrop", {"modern": RAINDROP | {"steps": 1500}}),
 }
-"""Each has its data, its family, and the settings that shorten the `cpu` preset."""
+"""By family and recipe: the data, and the settings that shorten the `cpu` preset."""
 TRIALS = 8
 SEEDS = (0, 1, 2)
-WARM = (*(("tower paper", seed) for seed in SEEDS), ("raindrop paper", 0), ("raindrop modern", 0), ("tower modern", 0))
 ACTOR = "engineer@example.org"
 
 parser = options(__doc__)
-parser.add_argument("part", choices=["data", "studies", "finals"], help="run them in this order")
-parser.add_argument("--jobs", type=int, default=2)
+parser.add_argument("part", choices=["gains", "starts"])
+parser.add_argument("case", choices=CASES)
+parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
 arguments = parser.parse_args()
 work = arguments.work / "tuning-gain"
+data, shortened = CASES[arguments.case]
+family, recipe = arguments.case.split("-")
+model = model_named(family)
 
 
-def make_data():
-    """Beside each set's workspace lies a copy that lacks an eleventh of its training photos."""
-    for data, family in {(data, family) for data, family, _ in CASES.values()}:
-        site = ingested(arguments, data)
-        version_data(site, model_named(family), seed=0)
-        ignored = shutil.ignore_patterns("features", "stages", "artifacts", "models", "optuna.db", "tuned.yaml")
-        shutil.copytree(site.root, work / data, ignore=ignored)
-        shutil.copytree(work / data, work / f"{data}-fewer")
+def source(fewer):
+    """The set's workspace, or a copy of it that lacks an eleventh of its training photos."""
+    site = ingested(arguments, data)
+    version_data(site, model, seed=0)
+    if fewer and not (work / f"{data}-fewer").exists():
+        shutil.copytree(site.root, work / f"{data}-fewer")
         later = sorted(sample.sha256 for sample in in_split(current_samples(site, family), "train"))[::11]
         linewarden("-C", work / f"{data}-fewer", "withdraw", family, *later, "--reason", "they come later")
+    return work / f"{data}-fewer" if fewer else site.root
 
 
-def opened(case, name, flags, fewer=False):
-    """A workspace of the job's own, with the stages that no tuned value touches."""
-    data, family, shortened = CASES[case]
-    source, root = work / (f"{data}-fewer" if fewer else data), work / "jobs" / name
+def opened(seed, values=None, fewer=False):
+    """A workspace of one run's own, with the stages trained that no searched value touches."""
+    root = work / f"{arguments.case}-{arguments.part}" / ("before" if fewer else "now")
     shutil.rmtree(root, ignore_errors=True)
-    shutil.copytree(source, root, ignore=shutil.ignore_patterns(".git", ".dvc", "data"))
-    (root / "data").symlink_to(source / "data")
+    left_out = shutil.ignore_patterns(".git", ".dvc", "data", "stages", "features", "optuna.db", "tuned.yaml")
+    shutil.copytree(source(fewer), root, ignore=left_out)
+    (root / "data").symlink_to(source(fewer) / "data")
     (work / "features").mkdir(exist_ok=True)
     (root / ".linewarden/features").symlink_to(work / "features")
-    site, model, recipe = workspace_at(root, ACTOR), model_named(family), case.split()[1]
-    refresh_generated(site, {family: {"recipes": recipe, **shortened, **flags}})
+    settings = {f"{stage}.{key}": value for stage in shortened for key, value in shortened[stage].items()}
+    # No score depends on the familiarity, so it is as quick as it can be.
+    settings |= {f"{model.family.recipes[recipe].final}.familiarity_blocks": 1, **(values or {})}
+    site = workspace_at(root, ACTOR)
+    flags = {"recipes": recipe, "seed": seed} | {f"{family}.{key}": value for key, value in settings.items()}
+    refresh_generated(site, {family: flags})
     write_plan(site)
     for stage in recipe_stages(model, recipe):
         if stage not in tuned_stages(model, recipe, params_of(site, model)):
             run_planned(site, model, stage.name, planned(site, model)[stage.name])
-    return site, model, recipe
+    return site
 
 
-def run_study(site, model, recipe, trials):
+def kept(name, compute):
+    file = work / f"{arguments.case} {name}.json"
+    if not file.exists():
+        write_whole(file, json.dumps(compute()).encode())
+    return json.loads(file.read_bytes())
+
+
+def study(site, trials):
     with studies(site) as storage:
         Tuner(site, model, recipe, params_of(site, model), LOCAL, Tracking()).tune(storage, trials)
     return tuning_record(site, model, recipe, "cpu").model_dump(include={"winner", "trials"})
 
 
-def cold(name, case, seed):
-    return run_study(*opened(case, name, {"seed": seed}), TRIALS)
+def cold(seed):
+    return kept(f"cold {seed}", lambda: study(opened(seed), TRIALS))
 
 
-def warm(name, case, seed):
-    before = opened(case, f"{name} before", {"seed": seed}, fewer=True)
-    run_study(*before, TRIALS)
-    after = opened(case, name, {"seed": seed})
-    for kept in (".linewarden/optuna.db", "tuned.yaml"):
-        shutil.copyfile(before[0].root / kept, after[0].root / kept)
-    return run_study(*after, TRIALS // 2)
+def warm(seed):
+    before = opened(seed, fewer=True)
+    study(before, TRIALS)
+    now = opened(seed)
+    for name in (".linewarden/optuna.db", "tuned.yaml"):
+        shutil.copyfile(before.root / name, now.root / name)
+    return study(now, TRIALS // 2)
 
 
-def final(name, case, seed, values):
+def trained(seed, values):
     """With all values set by hand, `opened` trains every stage."""
-    family = CASES[case][1]
-    site, model, recipe = opened(case, name, {"seed": seed, **{f"{family}.{key}": v for key, v in values.items()}})
+    site = opened(seed, values)
     folder = list(stage_folders(site, model, recipe).values())[-1]
     rows = score_split(site, model, Runnable(folder), in_split(current_samples(site, family), "val"))
     return round(metrics_of(model.family, rows)[model.family.primary], 4)
 
 
-def kept(name):
-    file = work / "results" / f"{name}.json"
-    return json.loads(file.read_bytes()) if file.exists() else None
+def best(trials):
+    return max(trials, key=lambda trial: trial["score"] or 0)
 
 
-def perform(job, name, *rest):
-    if kept(name) is None:
-        (work / "results" / f"{name}.json").write_text(json.dumps(job(name, *rest)))
+def gains():
+    """The published values against the best of the others that a study tried, each trained in full."""
+    published, *others = cold(0)["trials"]
+    result = {"winner": cold(0)["winner"], "trials": cold(0)["trials"]}
+    for side, trial in (("published", published), ("tuned", best(others))):
+        scores = [kept(f"{side} {seed}", partial(trained, seed, trial["values"])) for seed in arguments.seeds]
+        spread = {"mean": round(statistics.mean(scores), 4), "deviation": round(statistics.stdev(scores), 4)}
+        result[side] = {"trial": trial["number"], "values": trial["values"], "seeds": scores, **spread}
+    return result
 
 
-def run_jobs(jobs):
-    (work / "results").mkdir(exist_ok=True)
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
-        for future in [pool.submit(perform, *job) for job in jobs]:
-            future.result()
-
-
-def best(study):
-    return max(study["trials"], key=lambda trial: trial["score"] or 0)
-
-
-def compared(case):
-    """The published values, and the best of the others that the study tried."""
-    study = kept(f"cold {case} 0")
-    return {"published": study["trials"][0], "tuned": best({"trials": study["trials"][1:]})}
-
-
-def summary():
-    gains = {}
-    for case in CASES:
-        gains[case] = {"adopted": kept(f"cold {case} 0")["winner"] != 1}
-        for side, trial in compared(case).items():
-            scores = [kept(f"{side} {case} {seed}") for seed in SEEDS]
-            spread = {"mean": round(statistics.mean(scores), 4), "deviation": round(statistics.stdev(scores), 4)}
-            gains[case][side] = {"values": trial["values"], "in_trial": trial["score"], "seeds": scores, **spread}
-    starts = {}
-    for case, seed in WARM:
-        unaided, aided = (kept(f"{kind} {case} {seed}") for kind in ("cold", "warm"))
-        reaching = (trial["number"] for trial in aided["trials"] if (trial["score"] or 0) >= best(unaided)["score"])
-        starts[f"{case}, seed {seed}"] = {
-            "cold": [trial["score"] for trial in unaided["trials"]],
-            "warm": [trial["score"] for trial in aided["trials"]],
+def starts():
+    """After 10% more photos, the trial at which a warm study scores at least what a cold one's best did."""
+    result = {}
+    for seed in arguments.seeds:
+        unaided = cold(seed)["trials"]
+        aided = kept(f"warm {seed}", partial(warm, seed))["trials"]
+        reaching = (trial["number"] for trial in aided if (trial["score"] or 0) >= best(unaided)["score"])
+        result[f"seed {seed}"] = {
             "cold_best_at": best(unaided)["number"],
             "warm_reaches_it_at": next(reaching, None),
+            "cold": unaided,
+            "warm": aided,
         }
-    return {"device": machine()["device"], "gains": gains, "starts": starts}
+    return result
 
 
-if __name__ == "__main__":
-    if arguments.part == "data":
-        make_data()
-    elif arguments.part == "studies":
-        colds = dict.fromkeys([*((case, 0) for case in CASES), *WARM])
-        kinds = ((warm, WARM), (cold, colds))
-        run_jobs([(job, f"{job.__name__} {c} {s}", c, s) for job, pairs in kinds for c, s in pairs])
-    else:
-        sides = [(case, *side) for case in CASES for side in compared(case).items()]
-        run_jobs([(final, f"{side} {c} {s}", c, s, trial["values"]) for c, side, trial in sides for s in SEEDS])
-        save(arguments.results, "tuning-gain", summary())
+save(
+    arguments.results, f"tuning-{arguments.part}-{arguments.case}", {"gains": gains, "starts": starts}[arguments.part]()
+)

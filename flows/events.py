@@ -16,7 +16,7 @@ from flows.links import review_page, shared_prefect
 from flows.server import API_URL
 from tasks.core.addresses import PREFECT, running_at
 from tasks.core.errors import masked
-from tasks.core.progress import warn
+from tasks.core.progress import harmless, warn
 from tasks.core.store import write_whole
 from tasks.core.workspace import STATE, Workspace
 
@@ -72,7 +72,7 @@ def _emit(workspace: Workspace, name: str, model_name: str, payload: Mapping[str
         "resource": {
             "prefect.resource.id": f"linewarden.model.{model_name}",
             "prefect.resource.name": model_name,
-            "linewarden.workspace": workspace.root.name,
+            "linewarden.workspace": harmless(workspace.root.name),
         },
         "payload": {"model": model_name, "actor": workspace.actor, **payload},
     }
@@ -107,4 +107,9 @@ def decided(workspace: Workspace, entry: Entry[Decision]) -> None:
 def refused_delivery(workspace: Workspace, model_name: str, delivery: str, reason: str) -> None:
     """Tell of a delivery that was refused. With no server to hear of it, the workspace stays as it was."""
     if _server(workspace):
-        _emit(workspace, "delivery.refused", model_name, {"delivery": delivery, "reason": reason})
+        _emit(
+            workspace,
+            "delivery.refused",
+            harmless(model_name),
+            {"delivery": harmless(delivery), "reason": harmless(reason)},
+        )

@@ -1,14 +1,4 @@
-"""The states in which our flow runs end. Each carries the run's result.
-
-| State | Colour | Means |
-|---|---|---|
-| Completed | green | The work was done |
-| Unchanged | green | There was nothing to do |
-| GatesFailed | red | A model was trained, and failed its gates |
-| Refused | red | A delivery failed validation |
-| Stopped | red | Bad data, a bad setting, a disk or a server stopped it, and its message says which |
-| Failed, Crashed | red, orange | A bug of ours, or the process was killed |
-"""
+"""The states in which our flow runs end, as `docs/tools.md` lists them. Each carries the run's result."""
 
 from collections.abc import Callable
 from typing import Any

@@ -15,6 +15,7 @@ from tasks.core.jobs import Runner
 from tasks.core.progress import say
 from tasks.core.workspace import Workspace
 from tasks.ledger.records import SuiteRun
+from tasks.registry import runs
 from tasks.settings.models import Model, model_named
 from tasks.settings.plan import params_of, recipe_stages, tuned_stages
 from tasks.training.recipe_runs import RecipeRun
@@ -75,6 +76,8 @@ class Training:
     def ready_data(self) -> SuiteRun:
         """Version the data and validate it."""
         with self.progress.step("validating the data"):
+            # In a team, the run that was killed may have been another clone's.
+            runs.close_abandoned(self._workspace, self._model)
             steps.version_data(self._workspace, self._model, self._params.general.seed)
             suite_run = steps.check_data(self._workspace, self._model)
             steps.update_plan(self._workspace)

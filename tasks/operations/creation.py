@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from tasks.core.errors import UsageError
-from tasks.core.workspace import GATES, GRAPH, PARAMS, RUN, SCORES, SHIPPED, TUNED, Workspace
+from tasks.core.workspace import GATES, GRAPH, PARAMS, RUN, SHIPPED, TUNED, Workspace
 from tasks.datasets.expectations.project import add_missing_files
 from tasks.operations.opening import workspace_at
 from tasks.settings.plan import refresh_generated
@@ -22,7 +22,7 @@ def create_workspace(root: Path, actor: str | None = None) -> Workspace:
     root = root.resolve()
     if root.is_file():
         raise UsageError(f"{root} is a file. A workspace needs a folder.")
-    for name in (*COPIED, RUN, TUNED, "data", "stages", SCORES, ".linewarden"):
+    for name in (*COPIED, RUN, TUNED, "data", "stages", ".linewarden"):
         if (root / name).exists():
             raise UsageError(f"{root} already has {name}. Choose a new folder.")
     (root / ".dvc").mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ not on those for traces of language models. MLflow keeps that choice in the brow
 
 import os
 import sys
+import uuid
 from pathlib import Path
 
 from mlflow.server import constants
@@ -19,6 +20,7 @@ localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
 def serve(database: str, port: int) -> None:
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = database
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = str(Path("artifacts").resolve())
+    os.environ["_MLFLOW_SERVER_BOOT_ID"] = uuid.uuid4().hex
     import uvicorn
     from mlflow.server import app as pages
     from mlflow.server.fastapi_app import app

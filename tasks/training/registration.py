@@ -7,7 +7,7 @@ from statistics import median
 from models.folders import WEIGHTS, file_digest, model_digest, read_card
 from tasks.core.errors import ServiceError
 from tasks.core.progress import busy
-from tasks.core.workspace import GRAPH, LOCK, PARAMS, PLAN, RUN, SCORES, TUNED, Workspace
+from tasks.core.workspace import GRAPH, LOCK, PARAMS, PLAN, RUN, TUNED, Workspace
 from tasks.datasets.expectations.project import share_results
 from tasks.datasets.versions import current_samples
 from tasks.evaluation.scoring import rank
@@ -20,6 +20,7 @@ from tasks.settings.authors import changers
 from tasks.settings.models import Model
 from tasks.settings.plan import flags_by_model, params_of, planned, recipe_stages
 from tasks.training.recipe_runs import RecipeRun
+from tasks.training.scores import score_paths
 from tasks.training.stages import StageRun
 from tasks.versioning import cache, repository
 from tasks.versioning.git import Git
@@ -71,7 +72,7 @@ def register(
     history = history_now[model.name]
     digest = model_digest(best.folder)
     cache.send_stages(workspace)
-    workspace.commit([PARAMS, GRAPH, RUN, TUNED, PLAN, LOCK, SCORES], f"Retrain {model.name}")
+    workspace.commit([PARAMS, GRAPH, RUN, TUNED, PLAN, LOCK, *score_paths(model)], f"Retrain {model.name}")
     for number, version in history.versions.items():
         if version.record.model_sha256 == digest:
             return number, False

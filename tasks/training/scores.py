@@ -44,6 +44,11 @@ def curves_of(folder: Path) -> Iterator[tuple[str, list[tuple[int, float]]]]:
         yield from json.loads((folder / CURVES).read_bytes()).items()
 
 
+def score_paths(model: Model) -> list[str]:
+    """Return the files and folders in which a model's recipes have their scores."""
+    return [f"{SCORES}/{scored_name(model, recipe)}{end}" for recipe in model.family.recipes for end in (".json", "")]
+
+
 def _score(workspace: Workspace, model: Model, recipe: str) -> Trained:
     """It reads no ledger, which a queued DVC experiment's folder lacks."""
     folders = stage_folders(workspace, model, recipe)

@@ -88,8 +88,10 @@ def test_flags_last_for_one_run(contested):
 def test_the_users_other_changes_are_never_committed(trained):
     (trained.root / "notes.txt").write_text("mine")
     trained.shell("git", "add", "notes.txt")
+    (trained.root / "scores/mine.csv").write_text("mine")
     trained.approve(1)
-    assert trained.shell("git", "status", "--porcelain").stdout == "A  notes.txt\n"
+    trained("retrain", "--set", "seed=1")
+    assert trained.shell("git", "status", "--porcelain").stdout == "A  notes.txt\n?? scores/mine.csv\n"
 
 
 def test_a_copy_never_touches_the_original(_trained, trained):
