@@ -33,7 +33,9 @@ arguments = parser.parse_args()
 def ours(function, config, inputs, out):
     times = []
     out.mkdir(parents=True, exist_ok=True)
-    resolve_name(function)(config, inputs, out, Run(progress=lambda *_: times.append(time.perf_counter())))
+    # A whole run's ten validations would outweigh so few steps, and the baseline has none.
+    with patch("models.training._is_due", lambda *_: False):
+        resolve_name(function)(config, inputs, out, Run(progress=lambda *_: times.append(time.perf_counter())))
     return times[-1] - times[WARM_UP - 1]
 
 
