@@ -102,8 +102,9 @@ def kept(name, compute):
 
 
 def study(site, trials):
+    """Only the short trials. What they are worth in full is what this script measures."""
     with studies(site) as storage:
-        Tuner(site, model, recipe, params_of(site, model), LOCAL, Tracking()).tune(storage, trials)
+        Tuner(site, model, recipe, params_of(site, model), LOCAL, Tracking(), confirms=False).tune(storage, trials)
     return tuning_record(site, model, recipe, "cpu").model_dump(include={"winner", "trials"})
 
 

@@ -51,6 +51,7 @@ def _data(parent: Tree, events: Sequence[DataEvent]) -> None:
 def _trials(tuning: TuningRecord) -> list[str]:
     return [
         f"trial {trial.number}: {_pairs(trial.values)}: {trial.state if trial.score is None else f'{trial.score:.4f}'}"
+        + ("" if trial.full_score is None else f", in full {trial.full_score:.4f}")
         + (" (winner)" if trial.number == tuning.winner else "")
         for trial in tuning.trials
     ]
@@ -62,11 +63,12 @@ def show_tuning(title: str, tuning: TuningRecord) -> None:
             one.number,
             _pairs(one.values),
             one.state if one.score is None else one.score,
+            one.full_score,
             "winner" * (one.number == tuning.winner),
         )
         for one in tuning.trials
     )
-    output.table(title, ["Trial", "Values", "Validation", ""], rows)
+    output.table(title, ["Trial", "Values", "Validation", "In full", ""], rows)
     if tuning.earlier_trials:
         output.show(f"It started from {tuning.earlier_trials} trials of earlier studies.")
     if len(tuning.importance) > 1:

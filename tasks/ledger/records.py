@@ -89,6 +89,8 @@ class TrialRecord(Value):
     values: dict[str, float]
     state: str
     score: float | None
+    full_score: float | None = None
+    """Its values' score with all the steps, if the study had to confirm its winner."""
 
 
 class TuningRecord(Value):

@@ -63,9 +63,18 @@ def _cached_weights_first(work: Callable[[], None]) -> None:
         constants.HF_HUB_OFFLINE = setting
 
 
+def trained_ahead(workspace: Workspace, key: str) -> Path:
+    """Return where tuning leaves a stage that it has trained just as the final run would, by its `stage_key`."""
+    return workspace.state / "trials" / "in full" / key
+
+
+def _common_parent(features: Path, model: Model, stage: str) -> Path:
+    return features / f"{model.name}-{stage}"
+
+
 def _common_folder(features: Path, model: Model, stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> Path:
     """Return the folder that a stage's trials have in common with its final run. That of earlier data is dropped."""
-    folder = features / f"{model.name}-{stage}" / stage_key(stage, {**plan, "settings": None}, inputs)
+    folder = _common_parent(features, model, stage) / stage_key(stage, {**plan, "settings": None}, inputs)
     for earlier in set(folder.parent.glob("*")) - {folder}:
         shutil.rmtree(earlier)
     return folder
@@ -99,8 +108,6 @@ def train(
         except WeightsUnavailable as error:
             raise ServiceError(str(error)) from error
     shutil.rmtree(checkpoints, ignore_errors=True)
-    if common and not run.watch:
-        shutil.rmtree(common, ignore_errors=True)
 
 
 def prepare(workspace: Workspace, model: Model, plan: StagePlan, outputs: Mapping[str, Path]) -> None:
@@ -133,9 +140,15 @@ def run_planned(workspace: Workspace, model: Model, stage: str, plan: StagePlan,
         raise UsageError(f"{stage} needs {missing[0]}. Run `dvc repro`, which makes it first.")
     if stage == PREPARE:
         prepare(workspace, model, plan, outputs)
+        return
+    ready = trained_ahead(workspace, stage_key(stage, plan, inputs))
+    if ready.exists():
+        shutil.rmtree(outputs[stage], ignore_errors=True)
+        shutil.move(ready, outputs[stage])
     else:
         run = replace(run or Run(), features=workspace.features)
         train(workspace.state, model, stage, plan, inputs, outputs[stage], f"{model.name}: {stage}", run)
+    shutil.rmtree(_common_parent(workspace.features, model, stage), ignore_errors=True)
 
 
 def run_stage(workspace: Workspace, name: str) -> None:

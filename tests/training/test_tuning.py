@@ -5,6 +5,7 @@ import socket
 import optuna
 import pytest
 
+from models import training
 from tasks.domain.recipes import Knob
 from tasks.training.tuning.search import Point, distributions, next_values, points_of, pooled
 from tasks.training.tuning.study import choose
@@ -80,6 +81,26 @@ def test_tune_searches_a_users_space_and_the_retrain_uses_its_winner(prefect, in
     (warm,) = ingested("tune", "--trials", 1)["studies"]
     assert (warm["earlier_trials"], warm["study"] != study["study"]) == (4, True)
     assert warm["trials"][0]["values"] == study["trials"][study["winner"] - 1]["values"]
+
+
+@pytest.mark.parametrize(("wrong_above", "winner", "in_full"), [(0.7, 1, [1, 0]), (9, 2, [1, 1])])
+def test_a_short_trials_winner_must_win_in_full_too(prefect, ingested, monkeypatch, wrong_above, winner, in_full):
+    steps, descend = [], training.descend
+    monkeypatch.setattr(training, "descend", lambda *arguments: (steps.append(1), descend(*arguments)))
+    settings = f"tiny.modern={{wrong_in_trials_below: 0.7, wrong_in_full_above: {wrong_above}}}"
+    ingested("retrain", "--trials", 2, "--set", settings)
+    lineage = ingested("lineage", "tiny", 1)
+    trials = lineage["tuning"]["trials"]
+    assert ([trial["score"] for trial in trials], [trial["full_score"] for trial in trials]) == ([0, 1], in_full)
+    assert (lineage["tuning"]["winner"], lineage["validation"]["modern"]["accuracy"]) == (winner, 1)
+    assert len(steps) == 2 * 12 + 2 * 60
+    assert ingested("audit", "reproduce", "tiny", 1, "--retrain")["same_weights"]
+
+
+def test_values_that_lost_in_full_are_not_the_next_studys_first_hope():
+    trials = searched(lambda values: values["modern.rate"], 3, {"modern.rate": 0.01})
+    earlier = points_of(trials, [RATE], {"0": {"rank": [0.9, 0]}, "1": {"rank": [0.8, 0]}})
+    assert next_values([RATE], trials[0].params, trials[:1], [earlier], seed=0) != trials[1].params
 
 
 def test_trials_that_mlflow_missed_are_logged_later(prefect, ingested, monkeypatch):

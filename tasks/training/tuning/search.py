@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -15,6 +16,8 @@ from tasks.domain.recipes import Knob
 Values = Mapping[str, float]
 """Hyperparameters by `STAGE.KEY`."""
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+IN_FULL = "in_full"
+"""The attribute of a study that has, by a trial's number, the result of training its values in full."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,19 @@ def distributions(knobs: Sequence[Knob]) -> dict[str, BaseDistribution]:
     return {knob.name: of(knob) for knob in knobs}
 
 
-def points_of(trials: Sequence[FrozenTrial], knobs: Sequence[Knob]) -> list[Point]:
+def points_of(
+    trials: Sequence[FrozenTrial], knobs: Sequence[Knob], in_full: Mapping[str, Any] | None = None
+) -> list[Point]:
     """Return one study's trials that lie in today's space.
 
     One that was pruned, diverged or is still running counts as the study's worst, so that the next goes elsewhere.
+    One that was also trained `in_full` stands against the first trial as it did there.
     """
     scores = {trial.number: trial.values[0] for trial in trials if trial.state == TrialState.COMPLETE}
+    full = {int(number): (result["rank"] or [-math.inf])[0] for number, result in (in_full or {}).items()}
+    if full:
+        first = min(full)
+        scores |= {number: scores[first] + score - full[first] for number, score in full.items() if number != first}
     scores = {number: score for number, score in scores.items() if math.isfinite(score)}
     points = []
     for trial in trials if scores else ():

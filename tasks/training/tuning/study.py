@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
-from pathlib import Path
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -16,21 +15,19 @@ from tasks.core.jobs import LOCAL, Job, Runner
 from tasks.core.progress import say
 from tasks.core.store import value_digest
 from tasks.core.workspace import Workspace
-from tasks.datasets.versions import current_samples
 from tasks.domain.recipes import Knob
 from tasks.evaluation.bootstrap import resampled
-from tasks.evaluation.scoring import decode_rows, encode_rows, metrics_of, rank, score_split
-from tasks.formats.manifest import in_split
-from tasks.inference.loading import Runnable
+from tasks.evaluation.scoring import decode_rows, encode_rows, metrics_of, rank
 from tasks.ledger.history import History
 from tasks.settings.models import Model
 from tasks.settings.params import Params
-from tasks.settings.plan import best_known, params_of, recipe_stages, set_winner, stage_plan, tuned_stages, winner
+from tasks.settings.plan import best_known, params_of, recipe_stages, set_winner, stage_plan, winner
+from tasks.training.tuning.confirmation import confirmed
 from tasks.training.tuning.plots import keep_plots
-from tasks.training.tuning.search import FINISHED, Point, distributions, next_values, points_of
+from tasks.training.tuning.search import FINISHED, IN_FULL, Point, distributions, next_values, points_of
 from tasks.training.tuning.storage import studies
 from tasks.training.tuning.tracking import MlflowTracking, Tracking
-from tasks.training.tuning.trial import KEPT, TrialResult, run_trial
+from tasks.training.tuning.trial import TrialResult, Trials
 
 EARLIER_STUDIES = 12
 """A study starts from at most so many, since old ones say less of today's photos."""
@@ -59,10 +56,12 @@ class Tuner:
     params: Params
     runner: Runner
     tracking: Tracking
+    confirms: bool = True
+    """Whether a trial that beats the values in use must beat them in full too."""
 
-    @property
-    def _kept(self) -> Path:
-        return self.workspace.state / "trials" / self.model.name
+    @cached_property
+    def _trials(self) -> Trials:
+        return Trials(self.workspace, self.model, self.recipe, self.params)
 
     @property
     def _subject(self) -> dict[str, str]:
@@ -99,7 +98,7 @@ class Tuner:
         ]
         others.sort(key=lambda study: study.user_attrs.get("started", ""), reverse=True)
         loaded = (optuna.load_study(study_name=study.study_name, storage=storage) for study in others[:EARLIER_STUDIES])
-        return [points_of(study.get_trials(states=FINISHED), self.knobs) for study in loaded]
+        return [points_of(one.get_trials(states=FINISHED), self.knobs, one.user_attrs.get(IN_FULL)) for one in loaded]
 
     def _ask(self, study: optuna.Study, earlier: Sequence[Sequence[Point]]) -> optuna.Trial:
         """The values follow from the trials so far, so a resumed study neither repeats one nor skips one."""
@@ -113,21 +112,15 @@ class Tuner:
         return trial
 
     def _job(self, study: optuna.Study, trial: optuna.Trial, label: str) -> Job[TrialResult]:
-        stages = tuned_stages(self.model, self.recipe, self.params)
-        plans = {node.name: stage_plan(self.model, node.name, self.params, trial.params) for node in stages}
-        paths = {name: self.workspace.root / path for node in stages for name, path in node.inputs.items()}
-        inputs = {name: path for name, path in paths.items() if name not in plans} | {KEPT: self._kept}
         complete = study.get_trials(states=[TrialState.COMPLETE])
         record = self.tracking.recorder(trial) if self.runner is LOCAL else None
-        share = self.params.general.trial_share
-        work = partial(run_trial, self.model, plans, complete, label, share, self.workspace.features, record)
-        return Job(work, inputs, self._kept, (self.model.family.name,))
+        return self._trials.job(trial.params, label, record, self.params.general.trial_share, complete)
 
     def _tell(self, study: optuna.Study, trial: optuna.Trial, outcome: TrialResult, label: str) -> None:
         for step, score in outcome.scores.items():
             trial.report(score, step)
         shown = ", ".join(f"{name} {value:.3g}" for name, value in trial.params.items())
-        folders = {stage: self._kept / name for stage, name in outcome.stages.items()}
+        folders = self._trials.folders(outcome)
         if outcome.stop:
             say(f"{label} ({shown}): {outcome.stop}")
             trial.set_user_attr("stop", outcome.stop)
@@ -135,8 +128,7 @@ class Tuner:
             study.tell(trial, state=TrialState.PRUNED)
             return
         family = self.model.family
-        val = in_split(current_samples(self.workspace, self.model.name), "val")
-        rows = score_split(self.workspace, self.model, Runnable(folders[family.recipes[self.recipe].final]), val)
+        rows = self._trials.rows(outcome)
         metrics = metrics_of(family, rows)
         ranking = rank(family, metrics)
         attributes = {"rank": ranking, "metrics": metrics, "rows": self.workspace.store.put(encode_rows(rows))}
@@ -167,6 +159,10 @@ class Tuner:
     def _conclude(self, study: optuna.Study, earlier: Sequence[Sequence[Point]]) -> None:
         finished = study.get_trials(states=FINISHED)
         best = choose(finished, self._error)
+        is_short = self.confirms and self.params.general.trial_share < 1
+        if is_short and best and best is not finished[0] and finished[0].state == TrialState.COMPLETE:
+            best = confirmed(self._trials, self.tracking, study, finished, best)
+        shutil.rmtree(self._trials.kept, ignore_errors=True)
         number = finished.index(best) + 1 if best else 0
         if study.user_attrs.get("plotted") != len(finished):
             keep_plots(self.workspace, study, self.knobs, earlier, number, self.model.family.primary)
@@ -194,7 +190,6 @@ class Tuner:
             with self.tracking.study(study):
                 for first in range(done + 1, wanted + 1, self.runner.width):
                     self._run_wave(study, earlier, range(first, min(first + self.runner.width, wanted + 1)), wanted)
-        shutil.rmtree(self._kept, ignore_errors=True)
         self._conclude(study, earlier)
 
 

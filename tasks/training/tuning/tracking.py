@@ -1,7 +1,7 @@
 """Shows a study in MLflow: one run, with its trials as children."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,8 @@ from tasks.core.progress import warn
 from tasks.core.workspace import Workspace
 from tasks.settings.models import Model
 from tasks.training.scores import curves_of
-from tasks.training.tuning.search import FINISHED
+from tasks.training.tuning.search import FINISHED, IN_FULL
+from tasks.training.tuning.trial import Recorder
 
 if TYPE_CHECKING:
     from tasks.registry.client import MlflowClient
@@ -38,12 +39,17 @@ class Tracking:
         """Enclose a trial."""
         yield
 
-    def recorder(self, trial: optuna.Trial) -> Callable[[str, str, int, float], None] | None:
+    def recorder(self, trial: optuna.Trial) -> Recorder | None:
         """Return what takes the points of a running trial's curves."""
         return None
 
     def end_trial(self, trial: optuna.Trial, stages: Mapping[str, Path]) -> None:
         """Take a trial whose attributes have its result, with the folders of the stages that it finished."""
+
+    @contextmanager
+    def in_full(self, study: optuna.Study, trial: FrozenTrial, number: int) -> Iterator[Recorder | None]:
+        """Enclose the training of a trial's values in full, and yield what takes the points of its curves."""
+        yield None
 
     def conclude(self, study: optuna.Study, winner: int) -> None:
         """Take a study whose attributes have its plots, with the number of its winning trial."""
@@ -109,7 +115,7 @@ class MlflowTracking(Tracking):
         with live.ending_on_error():
             yield
 
-    def recorder(self, trial: optuna.Trial) -> Callable[[str, str, int, float], None] | None:
+    def recorder(self, trial: optuna.Trial) -> Recorder | None:
         return self._live[trial.number].point if trial.number in self._live else None
 
     def end_trial(self, trial: optuna.Trial, stages: Mapping[str, Path]) -> None:
@@ -121,6 +127,17 @@ class MlflowTracking(Tracking):
         live.end(_status(trial), lambda log: log.metrics("val", trial.user_attrs.get("metrics", {})))
         if live.log:
             trial.set_user_attr(RUN, live.log.id)
+
+    @contextmanager
+    def in_full(self, study: optuna.Study, trial: FrozenTrial, number: int) -> Iterator[Recorder | None]:
+        from tasks.registry.live import LiveRun
+
+        name = f"{self._name} trial {number}, in full"
+        live = LiveRun(self._workspace, self._model, name, {}, trial.params, study.user_attrs.get(RUN))
+        with live.ending_on_error():
+            yield live.point
+        metrics = study.user_attrs[IN_FULL][str(trial.number)]["metrics"]
+        live.end("FINISHED" if metrics else "FAILED", lambda log: log.metrics("val", metrics))
 
     def _trial_run(self, client: MlflowClient, study: optuna.Study, trial: FrozenTrial) -> RunLog:
         from tasks.registry.copying import required_run

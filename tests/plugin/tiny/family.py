@@ -13,6 +13,9 @@ class Config:
     rate: float = 0.5
     contrary: bool = False
     """Learn the opposite of the labels."""
+    wrong_in_trials_below: float = 0.0
+    wrong_in_full_above: float = 1e39
+    """With such a rate, it learns the opposite too."""
 
 
 class Tiny(Family):

@@ -44,11 +44,13 @@ def train(config, inputs, out, run):
     pack, model = Pack(inputs["train"]), place(TinyPredictor(Spec()))
     optimizer = torch.optim.Adam(model.parameters(), config.rate)
 
+    wrong = config.rate < config.wrong_in_trials_below if run.share < 1 else config.rate > config.wrong_in_full_above
+
     def step(index):
         if os.environ.get("TINY_DIES_AT") == f"{math.ceil(run.share * config.steps)}:{index}":
             os.kill(os.getpid(), signal.SIGKILL)
         chosen = training.draw(run, index, len(pack), 16)
-        targets = torch.tensor(pack.stack("red", chosen) != config.contrary).float()
+        targets = torch.tensor(pack.stack("red", chosen) != (config.contrary or wrong)).float()
         logits = model.probe(to_batch(pack.stack("picture", chosen)))
         loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets)
         training.descend(loss, optimizer)
