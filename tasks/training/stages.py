@@ -74,7 +74,8 @@ def _common_parent(features: Path, model: Model, stage: str) -> Path:
 
 def _common_folder(features: Path, model: Model, stage: str, plan: StagePlan, inputs: Mapping[str, Path]) -> Path:
     """Return the folder that a stage's trials have in common with its final run. That of earlier data is dropped."""
-    folder = _common_parent(features, model, stage) / stage_key(stage, {**plan, "settings": None}, inputs)
+    shared = {"code": plan.get("code"), "seed": plan["seed"]}
+    folder = _common_parent(features, model, stage) / stage_key(stage, shared, inputs)
     for earlier in set(folder.parent.glob("*")) - {folder}:
         shutil.rmtree(earlier)
     return folder

@@ -130,8 +130,9 @@ def reproduce(workspace: Workspace, name: str, run: Callable[[], None], *, force
             repository.stage_cache.restore(stage, pull=bool(workspace.remote_store.name))
             cached = True
         except RunCacheNotFoundError:
-            run()
             cached = False
+        if not cached:
+            run()
         workspace.require_locks()
         stage.save(run_cache=not force)
         stage.commit()

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -65,8 +66,10 @@ def test_the_planted_faults_are_found_and_nothing_unseen_is_clear(site, tmp_path
     assert done["not_assessed"]["tower"].items() >= {"unreadable": 1, "no tower box": 9}.items()
     assessed = {(row["family"], row["path"][-5]) for row in rows if row["outcome"] != "not assessed"}
     assert not assessed & {("insulator", "W"), ("raindrop", "T")}
-    # Each model declines a few in a hundred of its own kind of photo.
-    assert all(done["counts"][family]["clear"] >= 6 for family in FAMILIES)
+    # Each model declines a few in a hundred of its own kind of photo. A wet tower is not of the kind that it knows.
+    dry = [row for row in rows if "DJI" in row["path"] and not row["path"].endswith(f"{WET}_W.JPG")]
+    cleared = Counter(row["family"] for row in dry if row["outcome"] == "clear")
+    assert cleared >= Counter(tower=5, raindrop=6, insulator=6)
     assert [row["outcome"] for row in rows if row["path"] == "./=cut.jpg"] == ["not assessed"] * 3
     assert [path.name for path in (tmp_path / "out/cleaned").rglob("*.JPG")] == [f"DJI_000{WET}_W.JPG"]
     features = json.loads((tmp_path / "out/findings.geojson").read_text())["features"]
