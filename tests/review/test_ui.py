@@ -129,7 +129,7 @@ def test_mlflows_page_opens_on_runs_and_shows_the_curves(ui, page):
     page.goto(ui.urls["review"].partition("?")[0] + "review/tiny/1")
     page.get_by_role("link", name="Its run in MLflow").click()
     page.get_by_role("tab", name="Model metrics").click()
-    expect(page.get_by_text("modern/validation", exact=True).first).to_be_visible()
+    expect(page.get_by_text("tiny 1 modern (modern/validation)").first).to_be_visible()
     expect(page.locator(".js-plotly-plot path.js-line").first).to_be_attached()
     client = ui.site.mlflow()
     runs = client.search_runs([client.get_experiment_by_name("tiny").experiment_id], "params.recipe = 'modern'")
