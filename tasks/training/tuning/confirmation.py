@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial
 from tasks.core.progress import say
 from tasks.evaluation.scoring import metrics_of, rank
 from tasks.training.stages import trained_ahead
-from tasks.training.tuning.search import IN_FULL
+from tasks.training.tuning.search import IN_FULL, result_in_full
 from tasks.training.tuning.tracking import Tracking
 from tasks.training.tuning.trial import Trials
 
@@ -38,7 +38,7 @@ def confirmed(
     """
 
     def result(trial: FrozenTrial) -> dict[str, Any]:
-        return study.user_attrs.get(IN_FULL, {}).get(str(trial.number), {})
+        return result_in_full(study.user_attrs, trial)
 
     for trial in (finished[0], best):
         if not result(trial):

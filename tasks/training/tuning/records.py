@@ -8,7 +8,7 @@ from tasks.core.workspace import GRAPH, LOCK, PLAN, RUN, TUNED, Workspace
 from tasks.ledger.records import TrialRecord, TuningRecord
 from tasks.settings.models import Model
 from tasks.settings.plan import params_of, winner
-from tasks.training.tuning.search import FINISHED, IN_FULL
+from tasks.training.tuning.search import FINISHED, result_in_full
 from tasks.training.tuning.storage import studies
 
 
@@ -48,10 +48,7 @@ def tuning_record(workspace: Workspace, model: Model, recipe: str, preset: str) 
             values=trial.params,
             state=trial.user_attrs.get("stop", trial.state.name.lower()),
             score=trial.value if trial.state == TrialState.COMPLETE else None,
-            full_score=attributes.get(IN_FULL, {})
-            .get(str(trial.number), {})
-            .get("metrics", {})
-            .get(model.family.primary),
+            full_score=result_in_full(attributes, trial).get("metrics", {}).get(model.family.primary),
         )
         for number, trial in enumerate(trials, 1)
     ]

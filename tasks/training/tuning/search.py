@@ -42,6 +42,11 @@ def distributions(knobs: Sequence[Knob]) -> dict[str, BaseDistribution]:
     return {knob.name: of(knob) for knob in knobs}
 
 
+def result_in_full(attributes: Mapping[str, Any], trial: FrozenTrial) -> dict[str, Any]:
+    """Return what a study's attributes say of a trial's training in full, which is nothing if it had none."""
+    return attributes.get(IN_FULL, {}).get(str(trial.number), {})
+
+
 def points_of(
     trials: Sequence[FrozenTrial], knobs: Sequence[Knob], in_full: Mapping[str, Any] | None = None
 ) -> list[Point]:

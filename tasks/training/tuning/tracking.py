@@ -14,7 +14,7 @@ from tasks.core.progress import warn
 from tasks.core.workspace import Workspace
 from tasks.settings.models import Model
 from tasks.training.scores import curves_of
-from tasks.training.tuning.search import FINISHED, IN_FULL
+from tasks.training.tuning.search import FINISHED, result_in_full
 from tasks.training.tuning.trial import Recorder
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class MlflowTracking(Tracking):
         live = LiveRun(self._workspace, self._model, name, {}, trial.params, study.user_attrs.get(RUN))
         with live.ending_on_error():
             yield live.point
-        metrics = study.user_attrs[IN_FULL][str(trial.number)]["metrics"]
+        metrics = result_in_full(study.user_attrs, trial)["metrics"]
         live.end("FINISHED" if metrics else "FAILED", lambda log: log.metrics("val", metrics))
 
     def _trial_run(self, client: MlflowClient, study: optuna.Study, trial: FrozenTrial) -> RunLog:
